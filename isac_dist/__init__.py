@@ -1,0 +1,42 @@
+"""Policy optimisation for expensive simulators: Ray actors, a SQL store and importance sampling.
+
+Each name is imported on first use, so that importing the package, or asking for --help, is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from isac_dist.api.optimize import optimize as optimize
+    from isac_dist.api.optimize import resume as resume
+    from isac_dist.api.queries import runs as runs
+    from isac_dist.api.queries import sql as sql
+    from isac_dist.api.run import Run as Run
+    from isac_dist.api.run import open_run as open_run
+    from isac_dist.errors import InputError as InputError
+    from isac_dist.errors import IsacError as IsacError
+    from isac_dist.problems.simulator import Simulator as Simulator
+
+_HOMES = {
+    "optimize": "api.optimize",
+    "resume": "api.optimize",
+    "runs": "api.queries",
+    "sql": "api.queries",
+    "Run": "api.run",
+    "open_run": "api.run",
+    "InputError": "errors",
+    "IsacError": "errors",
+    "Simulator": "problems.simulator",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

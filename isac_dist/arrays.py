@@ -1,0 +1,53 @@
+"""Array types, and the few operations on runs of rows that many modules share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each of several consecutive runs starts, followed by where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def run_sums(values: Array, offsets: Array) -> Array:
+    """The sum of each run, none of them empty. A run's rounding depends on that run alone."""
+    return np.add.reduceat(values, offsets[:-1], axis=0)
+
+
+def stretches(labels: Array) -> list[tuple[int, int]]:
+    """(start, stop) of each stretch of equal consecutive labels."""
+    edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]
+    return [(edges[i], edges[i + 1]) for i in range(len(edges) - 1) if len(labels)]
+
+
+class Sliding:
+    """Rows that join at the back and leave at the front, contiguous, at constant amortised cost."""
+
+    def __init__(self, rows: Array) -> None:
+        self._buffer, self._start, self._stop = rows, 0, len(rows)
+
+    def __len__(self) -> int:
+        return self._stop - self._start
+
+    @property
+    def rows(self) -> Array:
+        return self._buffer[self._start : self._stop]
+
+    def append(self, rows: Array) -> None:
+        if self._stop + len(rows) > len(self._buffer):
+            kept = self.rows
+            needed = len(kept) + len(rows)
+            self._buffer = np.empty((needed + needed // 4, *kept.shape[1:]), kept.dtype)
+            self._buffer[: len(kept)] = kept
+            self._start, self._stop = 0, len(kept)
+        self._buffer[self._stop : self._stop + len(rows)] = rows
+        self._stop += len(rows)
+
+    def drop(self, count: int) -> None:
+        self._start = min(self._start + count, self._stop)

@@ -1,0 +1,105 @@
+"""Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isac_dist.arrays import Array, offsets_of, run_sums
+from isac_dist.errors import IsacError
+
+MAX_EPISODE_STEPS = 1_000_000
+FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
+
+PER_EPISODE = ("numbers", "policies", "lengths", "terminated", "truncated", "last_observations")
+PER_STEP = ("observations", "actions", "rewards", "log_probs", "masks")
+
+
+class Decisions(NamedTuple):
+    """What a policy saw and did: observations [n, d], actions [n, k], and masks [n, actions or 0]."""
+
+    observations: Array
+    actions: Array
+    masks: Array
+
+    def part(self, rows: slice | Array) -> "Decisions":
+        return Decisions(self.observations[rows], self.actions[rows], self.masks[rows])
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The fields of PER_EPISODE have a row an episode; those of PER_STEP a row a step, in order.
+
+    `masks` has no columns unless the simulator forbids actions.
+    """
+
+    numbers: Array
+    policies: Array
+    lengths: Array
+    terminated: Array
+    truncated: Array
+    last_observations: Array
+    observations: Array
+    actions: Array
+    rewards: Array
+    log_probs: Array
+    masks: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.lengths)
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, name).nbytes for name in PER_EPISODE + PER_STEP)
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(self.observations, self.actions, self.masks)
+
+    @property
+    def first_observations(self) -> Array:
+        return np.asarray(self.observations[self.offsets[:-1]])
+
+    @cached_property
+    def times(self) -> Array:
+        """Each step's place in its episode."""
+        return np.asarray(np.arange(self.steps) - np.repeat(self.offsets[:-1], self.lengths))
+
+    def next_observations(self) -> Array:
+        following = np.roll(self.observations, -1, axis=0)
+        following[self.offsets[1:] - 1] = self.last_observations
+        return following
+
+    def returns(self, gamma: float = 1.0) -> Array:
+        return run_sums(self.rewards if gamma == 1 else self.rewards * gamma**self.times, self.offsets)
+
+    def part(self, start: int, stop: int) -> "Episodes":
+        """The episodes at places start to stop, as views."""
+        steps = slice(self.offsets[start], self.offsets[stop])
+        columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
+        return Episodes(**columns, **{name: getattr(self, name)[steps] for name in PER_STEP})
+
+    @staticmethod
+    def join(parts: Sequence["Episodes"]) -> "Episodes":
+        if len(parts) == 1:
+            return parts[0]
+        require_alike(parts)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_EPISODE + PER_STEP
+        }
+        return Episodes(**columns)
+
+
+def require_alike(parts: Sequence[Episodes]) -> None:
+    if len({part.masks.shape[1] for part in parts}) > 1:
+        raise IsacError("the simulator gives an action_mask in some episodes only; give it at every reset")

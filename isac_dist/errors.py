@@ -1,0 +1,66 @@
+"""The errors that users meet. Each message names the cause and, where there is one, the remedy."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class IsacError(Exception):
+    """Work that was rightly asked for and failed. The CLI exits with status 1."""
+
+
+class InputError(IsacError, ValueError):
+    """An option, name, file or query that cannot be used. The CLI exits with status 2."""
+
+
+class OwnershipError(IsacError):
+    """Another process owns the run."""
+
+
+class EpisodeError(IsacError):
+    """An episode that could not be finished. `transient` says whether another try might succeed."""
+
+    def __init__(self, episode: int, cause: str, transient: bool = False) -> None:
+        super().__init__(episode, cause, transient)
+        self.episode, self.cause, self.transient = episode, cause, transient
+        self.advice = ""
+
+    def __str__(self) -> str:
+        return f"episode {self.episode} failed: {self.cause.rstrip('.')}. {self.advice}".strip()
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped by Ctrl-C or SIGTERM, and can be resumed. The CLI exits with status 130."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the run {name!r} was interrupted; resume({name!r}) continues it")
+        self.name = name
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice most like `word`, or lists the first few choices."""
+    known = list(choices)
+    by_lower_case = {choice.lower(): choice for choice in known}
+    if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f" Did you mean {by_lower_case[close[0]]!r}?"
+    return f" Choose from: {', '.join(known[:12])}{', …' if len(known) > 12 else ''}." if known else ""
+
+
+def describe(error: BaseException) -> str:
+    """An exception from users' code in one line."""
+    return f"{type(error).__name__}: {error}{last_place(traceback.extract_tb(error.__traceback__))}"
+
+
+def last_place(frames: Iterable[traceback.FrameSummary]) -> str:
+    """The innermost of the frames that lies outside this package and every library."""
+    foreign = (
+        "<frozen",
+        str(Path(__file__).parent),
+        *map(sysconfig.get_path, ("stdlib", "purelib", "scripts")),
+    )
+    for frame in reversed(list(frames)):
+        if not frame.filename.startswith(foreign):
+            return f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return ""

@@ -1,0 +1,1 @@
+"""Learners: `init`, then `step(state, window) -> (state, diagnostics)`, with all state explicit."""

@@ -1,0 +1,109 @@
+"""The paper's plain gradient steps, θ ← θ + τ ∇χ, on the ISAC estimate or the ordinary IS one."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.errors import IsacError
+from isac_dist.estimators import importance
+from isac_dist.estimators.estimate import Estimate
+from isac_dist.estimators.isac import isac, window_starts, window_systems
+from isac_dist.estimators.lstd import Lstd
+from isac_dist.features import Context, default_features, make_features, typical
+from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.weights import normalised
+from isac_dist.window import Weighted, Window
+
+# Without a step size, τ is the largest that has kept every step so far within this Kullback-Leibler
+# divergence between the distributions of whole episodes.
+_STEP_DIVERGENCE = 0.1
+
+
+class GradientLearner:
+    """`--algorithm is`: Eq. 9."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._options = task, task.options
+
+    @staticmethod
+    def defaults(task: Task) -> dict[str, Any]:
+        return {"batch": 20, "window": 1000}
+
+    def init(self) -> State:
+        return {
+            "parameters": np.array(self._options.initial),
+            "step_size": np.array(self._options.step_size or np.inf),
+        }
+
+    def plan(self, state: State) -> Plan:
+        assert self._options.batch
+        return Plan(self._options.batch, state["parameters"][None])
+
+    def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
+        weighted = window.weigh(state["parameters"])
+        returns = window.cached("returns", lambda episodes: episodes.returns(self._options.gamma))
+        state, estimate, doubt = self._estimate(state, window, weighted.log_weights, returns)
+        gradient = weighted.scores.pull(estimate.sensitivity)
+        step_size = self._step_size(float(state["step_size"]), gradient, weighted)
+        with np.errstate(over="ignore"):
+            parameters = state["parameters"] + (step_size * gradient if math.isfinite(step_size) else 0)
+        if not np.isfinite(parameters).all():
+            raise IsacError("the parameters diverged. Start a run with a smaller --step-size.")
+        state = {**state, "parameters": parameters, "step_size": np.array(step_size)}
+        return state, Diagnostics(estimate, estimate.doubt or doubt)
+
+    def _estimate(
+        self, state: State, window: Window, log_weights: Array, returns: Array
+    ) -> tuple[State, Estimate, str | None]:
+        return state, importance.ordinary(log_weights, returns), None
+
+    def _step_size(self, previous: float, gradient: Array, weighted: Weighted) -> float:
+        if self._options.step_size is not None:
+            return previous
+        curvature = normalised(weighted.log_weights) @ weighted.scores.push(gradient) ** 2
+        return min(previous, math.sqrt(2 * _STEP_DIVERGENCE / curvature)) if curvature > 0 else previous
+
+
+class IsacLearner(GradientLearner):
+    """`--algorithm isac`: Eq. 18."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        width = task.policy.observation_space.width
+        self._critic(np.zeros(width), np.ones(width))  # Bad features are refused before any simulation.
+        self._lstd: Lstd | None = None
+
+    @staticmethod
+    def defaults(task: Task) -> dict[str, Any]:
+        return GradientLearner.defaults(task) | {
+            "features": default_features(task.policy.observation_space, task.time_limit),
+            "lambda_": 1.0,
+            "starts": 1000 if task.stated_starts is None else 0,
+        }
+
+    def _critic(self, centre: Array, spread: Array) -> Lstd:
+        options, space = self._options, self._task.policy.observation_space
+        assert options.features is not None and options.lambda_ is not None
+        features = make_features(options.features, Context(space, self._task.time_limit, centre, spread))
+        return Lstd(features, options.gamma, options.lambda_)
+
+    def _estimate(
+        self, state: State, window: Window, log_weights: Array, returns: Array
+    ) -> tuple[State, Estimate, str | None]:
+        if "centre" not in state:
+            centre, spread = typical(window.episodes.observations)
+            state = {**state, "centre": centre, "spread": spread}
+        self._lstd = lstd = self._lstd or self._critic(state["centre"], state["spread"])
+        starts = window_starts(window, lstd.features, self._task.stated_starts)
+        estimate = isac(log_weights, window_systems(window, lstd), starts)
+        return state, estimate, _bias(estimate, importance.weighted(log_weights, returns))
+
+
+def _bias(estimate: Estimate, plain: Estimate) -> str | None:
+    """The interval leaves out the critic's bias, so a gap to the estimate that has none is reported."""
+    margin = 4 * math.hypot(estimate.stderr, plain.stderr) + 1e-6 * abs(plain.value)
+    if abs(estimate.value - plain.value) > margin:
+        return "the critic disagrees with the episodes' own rewards, so its features fit poorly"
+    return None

@@ -1,0 +1,126 @@
+"""What users can set: the options that define a run, its budget, and where its work is placed."""
+
+import ast
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from isac_dist import literals
+from isac_dist.errors import InputError, nearest
+
+
+def numbers(given: Any) -> list[float]:
+    """A vector from numbers separated by commas, a .npy file, a number, or a sequence of them."""
+    try:
+        if isinstance(given, str | Path) and Path(given).suffix.lower() == ".npy":
+            given = np.load(given, allow_pickle=False)
+        elif isinstance(given, str):
+            given = given.strip("[]() ").split(",")
+        vector = np.array(given, float).ravel()
+    except OSError as error:
+        raise InputError(f"cannot read {given}: {error.strerror}") from None
+    except (TypeError, ValueError, EOFError):
+        raise InputError("expected numbers separated by commas, or a .npy file of numbers") from None
+    if not np.isfinite(vector).all():
+        raise InputError("every number must be finite")
+    return list(vector.tolist())
+
+
+def arguments(given: Any) -> Any:
+    """A mapping, or a list of KEY=VALUE in which a value is a Python literal, true, false or else text."""
+    if not isinstance(given, list | tuple):
+        return given
+    parsed = {}
+    for item in given:
+        key, equals, text = (part.strip() for part in str(item).partition("="))
+        if not equals or not key:
+            raise InputError("each must be KEY=VALUE")
+        try:
+            parsed[key] = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            parsed[key] = text
+    return parsed
+
+
+Vector = Annotated[list[float], BeforeValidator(numbers)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """None stands for the default. Raises an InputError that names the option."""
+        try:
+            return cls(**{key: value for key, value in given.items() if value is not None})
+        except ValidationError as error:
+            raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+class Options(_Model):
+    """Stored with a run and never changed. None is replaced by the problem's or the algorithm's default."""
+
+    problem: str
+    arg: Annotated[dict[str, Any], BeforeValidator(arguments)] = {}
+    algorithm: Literal["isac", "is"] = "isac"
+    policy: str | None = None
+    features: str | None = None
+    initial: Vector | None = None
+    seed: int = Field(0, ge=0, lt=2**64)
+    batch: int | None = Field(None, ge=1, le=10**7)
+    window: int | None = Field(None, ge=1, le=10**7)
+    step_size: float | None = Field(None, gt=0)
+    gamma: float = Field(1.0, ge=0, le=1)
+    lambda_: float | None = Field(None, ge=0, le=1)
+    starts: int | None = Field(None, ge=0, le=10**6)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump() | {"arg": {key: literals.to_json(value) for key, value in self.arg.items()}}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Options":
+        return cls.parse(
+            {**stored, "arg": {key: literals.from_json(value) for key, value in stored["arg"].items()}}
+        )
+
+
+class Budget(_Model):
+    """Totals over the run's whole life. The first to be reached ends it."""
+
+    iterations: Count | None = None
+    episodes: Count | None = None
+    max_steps: int | None = Field(None, ge=1, lt=2**63)
+    max_seconds: float | None = Field(None, gt=0)
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in self.model_dump().values())
+
+
+class Placement(_Model):
+    """Where and how the work runs. It never changes a result."""
+
+    workers: int | None = Field(None, ge=0, le=10_000)
+    step_timeout: float = Field(60.0, gt=0)
+
+
+def split(given: Mapping[str, Any]) -> tuple[dict[str, Any], Budget, Placement]:
+    """The run's options, still unparsed, and the budget and placement, out of one set of keywords."""
+    rest = {key: value for key, value in given.items() if value is not None}
+    budget = Budget.parse({key: rest.pop(key, None) for key in Budget.model_fields})
+    return rest, budget, Placement.parse({key: rest.pop(key, None) for key in Placement.model_fields})
+
+
+def _explain(error: Any) -> str:
+    key = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        known = [*Options.model_fields, *Budget.model_fields, *Placement.model_fields]
+        return f"unknown option {key!r}.{nearest(key, known)}"
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"unknown {key} {error['input']!r}.{nearest(str(error['input']), choices)}"
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    return f"{key.rstrip('_')} cannot be {str(error['input'])[:60]!r}: {reason}"

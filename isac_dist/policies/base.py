@@ -1,0 +1,129 @@
+"""What the rest of the package needs from a family of policies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.compiling import compile_cached
+from isac_dist.episodes import Decisions
+from isac_dist.errors import InputError
+from isac_dist.spaces import Space
+from isac_dist.streams import uniform
+
+# Up to this many observation-action pairs, a policy is evaluated once on all of them and then looked up.
+MAX_PAIRS = 16_384
+
+
+class Linearisation(NamedTuple):
+    """Log-probabilities [n] at some parameters, with products of their Jacobian J [n, parameters]."""
+
+    log_probs: Array
+    pull: Callable[[Array], Array]  # c to Jᵀc
+    push: Callable[[Array], Array]  # v to Jv
+
+
+class Sampler(NamedTuple):
+    """`function(arguments, observations, actions, i, mask, stream)` fills row i of `actions`."""
+
+    function: Callable[[Any, Array, Array, int, Array, Array], None]
+    arguments: Any
+    compilable: bool = True
+
+    def callable(self) -> Callable[..., None]:
+        """The function, for calls from Python."""
+        return _compiled(self.function) if self.compilable else self.function
+
+
+_compiled = cache(compile_cached)
+
+
+class Policy(ABC):
+    """A family of policies, indexed by a vector of `size` parameters.
+
+    A decision's log-probability must not depend, even in its last bit, on the other decisions in the call.
+    """
+
+    size: int
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+
+    @abstractmethod
+    def log_probs(self, parameters: Array, decisions: Decisions) -> Array: ...
+
+    @abstractmethod
+    def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation: ...
+
+    @abstractmethod
+    def direct_sampler(self, parameters: Array) -> Sampler: ...
+
+    def initial(self, seed: int) -> Array:
+        return np.zeros(self.size)
+
+    def greedy(self, parameters: Array, observations: Array, masks: Array) -> Array:
+        """The likeliest action for each observation."""
+        best = self.probabilities(parameters, observations, masks).argmax(axis=1)
+        return np.asarray(self.action_space.all_rows()[best])
+
+    def probabilities(self, parameters: Array, observations: Array, masks: Array) -> Array:
+        """[n, actions], the actions in the order of `Space.index`."""
+        log_probs = self.log_probs(parameters, self.every_action(observations, masks))
+        return np.exp(log_probs).reshape(len(observations), -1)
+
+    def every_action(self, observations: Array, masks: Array) -> Decisions:
+        """Each observation paired with each action in turn."""
+        count = self.action_space.count
+        if count is None or count > MAX_PAIRS:
+            raise InputError(f"probabilities can be listed for up to {MAX_PAIRS:,} discrete actions only")
+        actions = np.tile(self.action_space.all_rows(), (len(observations), 1))
+        return Decisions(np.repeat(observations, count, axis=0), actions, np.repeat(masks, count, axis=0))
+
+    def checked(self, parameters: Any, what: str) -> Array:
+        vector = np.array(parameters, float).ravel()
+        if len(vector) != self.size:
+            raise InputError(f"{what} has {len(vector)} numbers, but the policy takes {self.size}")
+        return vector
+
+    @cached_property
+    def pairs(self) -> Decisions | None:
+        """Every decision, unmasked, if there are few."""
+        states, actions = self.observation_space.count, self.action_space.count
+        if states is None or actions is None or states * actions > MAX_PAIRS:
+            return None
+        return self.every_action(self.observation_space.all_rows(), np.empty((states, 0), bool))
+
+    def pair_index(self, decisions: Decisions) -> Array:
+        """Each decision's place in `pairs`."""
+        index = self.observation_space.index(decisions.observations)
+        index *= self.action_space.count
+        index += self.action_space.index(decisions.actions)
+        return index
+
+    def bind(self, parameters: Array, masked: bool) -> tuple[Sampler, Callable[[Decisions], Array]]:
+        """The quickest way to sample at these parameters, and to get what was sampled's log-probability."""
+        if self.pairs is None or masked or not (self.observation_space.scalar and self.action_space.scalar):
+            return self.direct_sampler(parameters), lambda decisions: self.log_probs(parameters, decisions)
+        table = self.log_probs(parameters, self.pairs)
+        cumulative = np.cumsum(np.exp(table).reshape(-1, self.action_space.levels[0]), axis=1)
+        if not np.allclose(cumulative[:, -1], 1):
+            raise InputError(f"the policy's probabilities do not sum to one at the parameters {parameters}")
+        lowest = int(self.observation_space.low[0]), int(self.action_space.low[0])
+        sampler = Sampler(_sample_from_table, (cumulative / cumulative[:, -1:], *lowest))
+        return sampler, lambda decisions: table[self.pair_index(decisions)]
+
+
+def _sample_from_table(
+    arguments: tuple[Array, int, int], observations: Array, actions: Array, i: int, mask: Array, stream: Array
+) -> None:
+    cumulative, first_observation, first_action = arguments
+    # An observation outside its space is reported with its episode; until then it must not be an index.
+    state = min(max(observations[i, 0] - first_observation, 0), len(cumulative) - 1)
+    threshold = uniform(stream)
+    action = first_action
+    for j in range(cumulative.shape[1] - 1):
+        action += cumulative[state, j] <= threshold
+    actions[i, 0] = action

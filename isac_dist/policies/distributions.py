@@ -1,0 +1,90 @@
+"""How a network's outputs become a distribution over actions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from isac_dist.arrays import Array, offsets_of
+from isac_dist.compiling import kernel
+from isac_dist.episodes import Decisions
+from isac_dist.spaces import Space
+from isac_dist.streams import uniform
+
+
+class Distribution(Protocol):
+    width: int
+    """How many outputs it takes from the network."""
+    shared: Array
+    """The starting values of its own parameters, which follow the network's outputs in every row."""
+    draw: Callable[[Any, Array, Array, int, Array, Array], None]
+    """A compilable `draw(constants, outputs, actions, i, mask, stream)`, for one row of outputs."""
+    constants: Any
+
+    def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
+        """Log-probabilities [n], and their derivatives with respect to the outputs [n, outputs]."""
+
+    def mode(self, outputs: Array, masks: Array) -> Array: ...
+
+
+class Softmax:
+    """An independent softmax for each column of a discrete action. Masked choices have probability 0."""
+
+    def __init__(self, space: Space) -> None:
+        self._edges, self._low = offsets_of(space.levels), space.low.astype(np.int64)
+        self.width, self.shared = int(self._edges[-1]), np.zeros(0)
+        self.draw: Callable[..., None] = _draw_softmax
+        self.constants = self._edges, self._low
+
+    def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
+        return _softmax_log_probs(_masked(outputs, decisions.masks), decisions.actions, *self.constants)
+
+    def mode(self, outputs: Array, masks: Array) -> Array:
+        groups = np.split(_masked(outputs, masks), self._edges[1:-1], axis=1)
+        return np.asarray(np.stack([group.argmax(axis=1) for group in groups], axis=1) + self._low)
+
+
+def _masked(outputs: Array, masks: Array) -> Array:
+    return np.where(masks, outputs, -np.inf) if masks.shape[1] else outputs
+
+
+@kernel
+def _softmax_log_probs(logits: Array, actions: Array, edges: Array, low: Array) -> tuple[Array, Array]:
+    log_probs, slopes = np.zeros(len(logits)), np.empty(logits.shape)
+    for column in range(len(low)):
+        start, stop = edges[column], edges[column + 1]
+        for i in range(len(logits)):
+            peak, total = -np.inf, 0.0
+            for j in range(start, stop):
+                peak = max(peak, logits[i, j])
+            for j in range(start, stop):
+                slopes[i, j] = math.exp(logits[i, j] - peak)
+                total += slopes[i, j]
+            for j in range(start, stop):
+                slopes[i, j] /= -total
+            taken = start + actions[i, column] - low[column]
+            slopes[i, taken] += 1.0
+            log_probs[i] += logits[i, taken] - peak - math.log(total)
+    return log_probs, slopes
+
+
+def _draw_softmax(
+    constants: tuple[Array, Array], outputs: Array, actions: Array, i: int, mask: Array, stream: Array
+) -> None:
+    edges, low = constants
+    for j in range(len(mask)):
+        if not mask[j]:
+            outputs[j] = -np.inf
+    for column in range(len(low)):
+        start, stop = edges[column], edges[column + 1]
+        peak, total = -np.inf, 0.0
+        for j in range(start, stop):
+            peak = max(peak, outputs[j])
+        for j in range(start, stop):
+            total += math.exp(outputs[j] - peak)
+            outputs[j] = total
+        threshold, action = uniform(stream), low[column]
+        for j in range(start, stop - 1):
+            action += outputs[j] / total <= threshold
+        actions[i, column] = action

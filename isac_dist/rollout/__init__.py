@@ -1,0 +1,1 @@
+"""Playing numbered episodes of a problem under a policy, and recording them."""

@@ -1,0 +1,91 @@
+"""Whole episodes as machine code, for simulators written as plain functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.compiling import compile_cached
+from isac_dist.policies.base import Sampler
+from isac_dist.problems.simulator import Simulator
+from isac_dist.rollout.record import Buffers
+from isac_dist.spaces import Space
+from isac_dist.streams import Streams, begin_episode
+
+
+class CompiledPlayer:
+    """Raises a NumbaError on first use if the functions cannot be compiled."""
+
+    def __init__(self, simulator: Simulator, streams: Streams, buffers: Buffers) -> None:
+        self._simulator, self._streams, self._buffers = simulator, streams, buffers
+        self._loops: dict[Callable[..., None], Callable[..., None]] = {}
+
+    def play(self, sampler: Sampler, first: int, count: int, steps: int) -> None:
+        """Play up to `count` episodes, starting none once `steps` steps are done."""
+        if sampler.function not in self._loops:
+            self._loops[sampler.function] = compile_cached(_loop(self._simulator, sampler.function))
+        streams, buffers = self._streams, self._buffers
+        self._loops[sampler.function](
+            sampler.arguments,
+            (first, count, steps, buffers.longest),
+            (streams.key, streams.state, streams.policy),
+            streams.rng,
+            (buffers.observations, buffers.actions, buffers.rewards),
+            (buffers.last_observations, buffers.lengths, buffers.ends, buffers.progress),
+        )
+
+
+def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., None]:
+    reset, step, observe = simulator.reset, simulator.step, simulator.observe or _itself
+    time_limit = simulator.max_steps or -1
+    action_at = _number_at if Space.of(simulator.action_space).scalar else _row_at
+
+    def play(arguments: Any, job: Any, streams: Any, rng: Any, per_step: Any, per_episode: Any) -> None:
+        first, count, steps, longest = job
+        key, rng_state, stream = streams
+        observations, actions, rewards = per_step
+        last_observations, lengths, ends, progress = per_episode
+        no_mask = np.empty(0, np.bool_)
+        i = 0
+        for episode in range(count):
+            begin_episode(key, first + episode, rng_state, stream)
+            state, length, terminated = reset(rng), 0, False
+            while not terminated and length != time_limit and length < longest:
+                _put(observations, i, observe(state))
+                sample(arguments, observations, actions, i, no_mask, stream)
+                state, rewards[i], terminated = step(state, action_at(actions, i), rng)
+                i, length = i + 1, length + 1
+                progress[1] += 1
+            _put(last_observations, episode, observe(state))
+            lengths[episode] = length
+            ends[episode, 0], ends[episode, 1] = terminated, length == time_limit and not terminated
+            progress[0] = episode + 1
+            if i >= steps:
+                break
+
+    return play
+
+
+def _itself(state: Any) -> Any:
+    return state
+
+
+def _number_at(actions: Array, i: int) -> Any:
+    return actions[i, 0]
+
+
+def _row_at(actions: Array, i: int) -> Array:
+    return np.asarray(actions[i].copy())
+
+
+def _put(rows: Array, i: int, value: Any) -> None:
+    if isinstance(value, (int, float, bool)):
+        if rows.shape[1] != 1:
+            raise ValueError("the observation is one number, but its space holds more")
+        rows[i, 0] = value
+    else:
+        if rows.shape[1] != len(value):
+            raise ValueError("the observation's length differs from its space's")
+        for j in range(len(value)):
+            rows[i, j] = value[j]

@@ -1,0 +1,114 @@
+"""The one way in which episodes are played, whatever the simulator and the policy."""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from isac_dist.arrays import Array
+from isac_dist.episodes import FIRST_SPARE_RESET, Episodes
+from isac_dist.errors import EpisodeError, InputError, describe
+from isac_dist.policies.base import Policy, Sampler
+from isac_dist.problems.loading import Problem
+from isac_dist.rollout.compiled import CompiledPlayer
+from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, MAX_STEPS_AT_ONCE, Buffers
+from isac_dist.rollout.stepped import SteppedPlayer
+from isac_dist.streams import Streams
+
+_STINT_SECONDS = 0.005
+
+_log = logging.getLogger(__name__)
+
+
+class Player:
+    def __init__(self, problem: Problem, policy: Policy, seed: int) -> None:
+        self.streams = Streams(seed)
+        self._problem, self._policy, self._buffers = problem, policy, Buffers(problem)
+        self._stepped = SteppedPlayer(problem, self.streams, self._buffers)
+        spaces = problem.observation_space, problem.action_space
+        self._compiled = None
+        if problem.functions and not any(
+            space.nested or len(space.description["shape"]) > 1 for space in spaces
+        ):
+            self._compiled = CompiledPlayer(problem.functions, self.streams, self._buffers)
+        self._first = 0
+        self._stint_steps = 1
+        self._take: Callable[[], tuple[Episodes, EpisodeError | None]] | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """The episode being played, and a count that moves with its steps. Any thread may ask."""
+        return self._first + int(self._buffers.progress[0]), int(self._buffers.progress[1])
+
+    def held_up(self) -> Episodes | None:
+        """The finished episodes of a stint that is still going, which it will yield again. For any thread."""
+        with self._lock:
+            return self._take()[0] if self._take and self._buffers.progress[0] else None
+
+    def play(self, parameters: Array, numbers: range, policy: int = 0) -> Episodes:
+        return Episodes.join(list(self.stints(parameters, numbers, policy)))
+
+    def stints(self, parameters: Array, numbers: range, policy: int = 0) -> Iterator[Episodes]:
+        """The episodes in order, a few milliseconds' worth at a time. Raises EpisodeError at a fault."""
+        bound = functools.cache(functools.partial(self._policy.bind, parameters))
+        buffers, first = self._buffers, numbers.start
+
+        def take() -> tuple[Episodes, EpisodeError | None]:
+            return buffers.take(self._first, policy, lambda d: bound(d.masks.shape[1] > 0)[1](d))
+
+        while first < numbers.stop:
+            with self._lock:
+                self._first, self._take, buffers.progress[0], buffers.masks = first, take, 0, []
+            crash = None
+            try:
+                self._stint(lambda masked: bound(masked)[0], min(numbers.stop - first, MAX_EPISODES_AT_ONCE))
+            except Exception as error:
+                crash = error
+            with self._lock:
+                self._take = None
+                episodes, fault = take()
+            if len(episodes):
+                yield episodes
+            first += len(episodes)
+            if fault:
+                raise fault
+            if isinstance(crash, InputError):
+                raise EpisodeError(first, str(crash))
+            if crash:
+                raise EpisodeError(first, describe(crash), transient=True) from crash
+
+    def starts(self, count: int) -> Array:
+        """The first observations of `count` resets that take no step."""
+        space = self._problem.observation_space
+        rows = np.empty((count, space.width), space.dtype)
+        for i in range(count):
+            self._first, self._take, self._buffers.progress[0] = FIRST_SPARE_RESET + i, None, 0
+            try:
+                rows[i] = space.flatten(self._stepped.reset(self._first)[0])
+            except Exception as error:
+                raise EpisodeError(self._first, describe(error), transient=True) from error
+        return np.asarray(rows[~space.outside(rows)])
+
+    def _stint(self, sampler_for: Callable[[bool], Sampler], count: int) -> None:
+        buffers, began = self._buffers, time.perf_counter()
+        most = min(MAX_STEPS_AT_ONCE, buffers.longest)
+        if self._compiled and sampler_for(False).compilable:
+            try:
+                self._compiled.play(sampler_for(False), self._first, count, self._stint_steps)
+            except (NumbaError, UnsupportedBytecodeError) as error:
+                self._compiled = None
+                _log.info("the simulator runs in Python, since Numba cannot compile it: %s", error)
+            else:
+                rate = buffers.lengths[: buffers.progress[0]].sum() / (time.perf_counter() - began)
+                self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, most))
+                return
+        row = 0
+        for episode in range(self._first, self._first + count):
+            row = self._stepped.play(sampler_for, episode, row)
+            if row >= most or time.perf_counter() - began > _STINT_SECONDS:
+                break

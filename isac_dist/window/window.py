@@ -1,0 +1,99 @@
+"""The sliding window. What it caches equals, to the bit, what a new window computes from its rows."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from isac_dist.arrays import Array, Sliding
+from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes, require_alike
+from isac_dist.errors import IsacError
+from isac_dist.policies.base import Linearisation, Policy
+from isac_dist.weights import log_mixture
+from isac_dist.window.likelihood import CountLikelihood, StepLikelihood
+
+MAX_WINDOW_BYTES = 2**33
+
+
+class Weighted(NamedTuple):
+    """Each episode's log p_θ(x) / q(x), and the products of its score ∇ log p_θ(x)."""
+
+    log_weights: Array
+    scores: Linearisation
+
+
+class Window:
+    """The last `capacity` episodes, and the parameters of the policies that played them."""
+
+    episodes: Episodes
+
+    def __init__(self, policy: Policy, capacity: int) -> None:
+        self.policy, self.capacity = policy, capacity
+        self.parameters: dict[int, Array] = {}
+        self.counts: dict[int, int] = {}
+        """How many of the episodes each policy version played, in the order of the versions."""
+        self.starts: Array | None = None
+        """First observations drawn without playing an episode, if the learner asked for them."""
+        self._columns: dict[str, Sliding] = {}
+        self._cached: dict[Hashable, Sliding] = {}
+        self._likelihood: StepLikelihood | CountLikelihood = StepLikelihood(policy)
+
+    def extend(self, new: Episodes, parameters: Mapping[int, Array]) -> None:
+        """Add the next episodes. `parameters` must cover those of their policies that are new."""
+        if not self._columns:
+            self._columns = {name: Sliding(getattr(new, name)[:0]) for name in PER_EPISODE + PER_STEP}
+            if self.policy.pairs is not None and not new.masks.shape[1]:
+                self._likelihood = CountLikelihood(self.policy, self.policy.pairs)
+        else:
+            require_alike([self.episodes, new])
+        for name, column in self._columns.items():
+            column.append(getattr(new, name))
+        dropped = max(len(self._columns["numbers"]) - self.capacity, 0)
+        dropped_steps = int(self._columns["lengths"].rows[:dropped].sum())
+        for name, column in self._columns.items():
+            column.drop(dropped_steps if name in PER_STEP else dropped)
+        self.episodes = Episodes(**{name: column.rows for name, column in self._columns.items()})
+        numbers, counts = np.unique(self.episodes.policies, return_counts=True)
+        self.counts = dict(zip(numbers.tolist(), counts.tolist(), strict=True))
+        for number in self.parameters.keys() - self.counts.keys():
+            self._cached.pop(number, None)
+        known = self.parameters | dict(parameters)
+        self.parameters = {number: known[number] for number in self.counts}
+        for column in self._cached.values():
+            column.drop(dropped)
+        self._likelihood.slide(new, dropped, self.counts)
+        self._last = functools.cache(lambda count: self.episodes.part(len(self) - count, len(self)))
+        self._require_room()
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def cached(self, key: Hashable, function: Callable[[Episodes], Array]) -> Array:
+        """A row for each episode, from a function that is only ever given the episodes it has not seen."""
+        column = self._cached.get(key)
+        if column is None:
+            column = self._cached[key] = Sliding(function(self.episodes))
+        elif len(column) < len(self):
+            column.append(function(self._last(len(self) - len(column))))
+        return column.rows
+
+    def weigh(self, parameters: Array) -> Weighted:
+        """The episodes as a sample for the policy with these parameters (Eq. 7)."""
+        scores = self._likelihood.linearise(parameters, self.episodes)
+        newest = max(self.parameters)
+        if newest not in self._cached and np.array_equal(self.parameters[newest], parameters):
+            self._cached[newest] = Sliding(scores.log_probs)
+        columns = [
+            self.cached(number, functools.partial(self._likelihood.log_probs, number, behaviour))
+            for number, behaviour in self.parameters.items()
+        ]
+        return Weighted(scores.log_probs - log_mixture(columns, list(self.counts.values())), scores)
+
+    def _require_room(self) -> None:
+        size = sum(column.rows.nbytes for column in self._columns.values()) + 8 * len(self) * len(self.counts)
+        if size > MAX_WINDOW_BYTES:
+            raise IsacError(
+                f"a window of {len(self):,} episodes and {self.episodes.steps:,} steps needs more than "
+                f"{MAX_WINDOW_BYTES >> 30} GiB. Start a run with a smaller --window."
+            )
