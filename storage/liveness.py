@@ -1,0 +1,52 @@
+"""Whether the process that owns a run still lives."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+import psutil
+import sqlalchemy as sa
+
+from isac_dist.storage import schema
+from isac_dist.storage.database import Database
+
+HEARTBEAT_SECONDS = 1.0
+STALE_SECONDS = 10.0
+
+
+def this_process() -> dict[str, Any]:
+    return {"machine": _machine(), "pid": os.getpid(), "process_started": _started(psutil.Process())}
+
+
+def owners(database: Database) -> sa.Select[Any]:
+    """The owners' rows, each with the `silence` since its last heartbeat."""
+    return sa.select(schema.owners, (database.now() - schema.owners.c.heartbeat).label("silence"))
+
+
+def is_alive(owner: Any) -> bool:
+    """An owner on this machine is known to be dead at once; any other after STALE_SECONDS of silence."""
+    if owner is None or owner.silence > STALE_SECONDS:
+        return False
+    if owner.machine != _machine():
+        return True
+    try:
+        process = psutil.Process(owner.pid)
+        return bool(
+            process.status() != psutil.STATUS_ZOMBIE and abs(_started(process) - owner.process_started) < 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return True
+
+
+def _started(process: Any) -> float:
+    """Seconds after boot, which setting the clock does not change."""
+    return float(process.create_time() - psutil.boot_time())
+
+
+def _machine() -> str:
+    """Containers may share a host name, but not the namespace in which process numbers mean something."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}".strip()

@@ -1,0 +1,148 @@
+"""One owner at a time: creating a run, taking one over, holding it and letting it go."""
+
+import contextlib
+import datetime
+import itertools
+import re
+import secrets
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from isac_dist.arrays import Array
+from isac_dist.errors import InputError, IsacError, OwnershipError
+from isac_dist.learners.base import Plan
+from isac_dist.storage import codec, liveness, schema
+from isac_dist.storage.database import Database
+from isac_dist.storage.records import Lease
+from isac_dist.storage.writer import RunWriter, add_batch, put_arrays
+
+MAX_NAME_LENGTH = 200
+
+_runs, _owners = schema.runs, schema.owners
+
+
+def create_run(
+    database: Database,
+    name: str | None,
+    columns: Mapping[str, Any],
+    state: Mapping[str, Array],
+    plans: Sequence[Plan],
+) -> Lease:
+    """`columns` are the run's problem, algorithm, options, budget and description."""
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"a run's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+    token, data = secrets.token_hex(16), codec.encode_arrays(state)
+    created = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+
+    def work(connection: sa.Connection) -> Lease:
+        taken = dict(connection.execute(sa.select(_runs.c.name, _runs.c.token)).all())
+        if mine := [run for run, holder in taken.items() if holder == token]:
+            return Lease(mine[0], 1, token)
+        if name in taken:
+            raise InputError(
+                f"there is already a run {name!r} in {database.location}. "
+                f"Continue it with `isac resume {name}`, or choose another name."
+            )
+        run = name or _free_name(columns["problem"], taken)
+        row = {
+            "name": run,
+            "status": "running",
+            "created": created,
+            "token": token,
+            "epoch": 1,
+            "outcome": {},
+        }
+        connection.execute(_runs.insert().values(**row, **columns))
+        connection.execute(_owners.insert().values(run=run, seconds=0, **_claim(database, token)))
+        put_arrays(connection, run, "state", data)
+        for plan in plans:
+            add_batch(connection, run, plan)
+        return Lease(run, 1, token)
+
+    return database.write(work)
+
+
+def take_over(database: Database, name: str, budget: Mapping[str, Any]) -> Lease:
+    """Start a new epoch, unless the run's owner shows that it lives by beating while this waits."""
+    token, first_seen = secrets.token_hex(16), None
+
+    def work(connection: sa.Connection) -> Any:
+        run = connection.execute(sa.select(_runs).where(_runs.c.name == name).with_for_update()).one()
+        if run.token == token:
+            return Lease(name, run.epoch, token)
+        owner = connection.execute(liveness.owners(database).where(_owners.c.run == name)).one()
+        if run.status == "running" and liveness.is_alive(owner):
+            return owner
+        changes = {"epoch": run.epoch + 1, "token": token, "status": "running", "message": None}
+        connection.execute(
+            _runs.update().where(_runs.c.name == name).values(**changes, budget=budget, outcome={})
+        )
+        connection.execute(_owners.update().where(_owners.c.run == name).values(**_claim(database, token)))
+        return Lease(name, run.epoch + 1, token)
+
+    while not isinstance(found := database.write(work), Lease):
+        first_seen = first_seen or found
+        if found.heartbeat != first_seen.heartbeat:
+            host = found.machine.split()[0]
+            raise OwnershipError(f"the run {name!r} is live: process {found.pid} on {host} is running it")
+        time.sleep(liveness.HEARTBEAT_SECONDS / 4)
+    return found
+
+
+class Holder:
+    """Keeps a lease's heartbeat going from a thread, until `release`."""
+
+    def __init__(self, database: Database, lease: Lease) -> None:
+        self._writer = RunWriter(database, lease)
+        self._mine = (_owners.c.run == lease.run) & (_owners.c.token == lease.token)
+        self._earlier: float = database.rows(sa.select(_owners.c.seconds).where(_owners.c.run == lease.run))[
+            0
+        ][0]
+        self._began: float | None = None
+        self._released = threading.Event()
+        self._thread = threading.Thread(target=self._keep_beating, name="isac heartbeat", daemon=True)
+        self._thread.start()
+
+    @property
+    def seconds(self) -> float:
+        """How long the run has worked, over all its owners."""
+        return self._earlier + (0 if self._began is None else time.monotonic() - self._began)
+
+    def start_clock(self) -> None:
+        self._began = time.monotonic()
+
+    def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
+        """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""
+        self._released.set()
+        self._thread.join()
+        lease = self._writer.lease
+        changes = {"status": status, "message": message, "outcome": outcome, "token": ""}
+
+        def work(connection: sa.Connection) -> None:
+            connection.execute(_runs.update().where(_runs.c.name == lease.run).values(**changes))
+            self._beat(connection)
+
+        with contextlib.suppress(OwnershipError):
+            self._writer.write(work, alone=True)
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(liveness.HEARTBEAT_SECONDS):
+            with contextlib.suppress(IsacError):  # The run's own writes will meet and report the same fault.
+                self._writer.write(self._beat)
+
+    def _beat(self, connection: sa.Connection) -> None:
+        now = self._writer.database.now()
+        connection.execute(_owners.update().where(self._mine).values(heartbeat=now, seconds=self.seconds))
+
+
+def _claim(database: Database, token: str) -> dict[str, Any]:
+    return {"token": token, "heartbeat": database.now(), "stop_requested": False, **liveness.this_process()}
+
+
+def _free_name(problem: str, taken: Mapping[str, str]) -> str:
+    stem = re.sub(r"[^\w.-]+", "-", re.split(r"[:/]", problem)[-1])[:100].strip("-") or "run"
+    return next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in taken)

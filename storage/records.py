@@ -1,0 +1,72 @@
+"""Rows of the store as small values, which are also what actors tell each other."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+
+class Lease(NamedTuple):
+    """The right to write to a run. The token tells apart runs that have had the same name."""
+
+    run: str
+    epoch: int
+    token: str
+
+
+class Batch(NamedTuple):
+    """The episodes of one iteration, shared in equal stretches among consecutive policy versions."""
+
+    iteration: int
+    first_episode: int
+    episodes: int
+    first_policy: int
+    policies: int
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first_episode, self.first_episode + self.episodes)
+
+    def shares(self, numbers: range) -> Iterator[tuple[int, range]]:
+        """Each policy that plays some of these episodes, with those that it plays."""
+        start = numbers.start
+        while start < numbers.stop:
+            place = (start - self.first_episode) * self.policies // self.episodes
+            stop = min(self.first_episode - (-(place + 1) * self.episodes // self.policies), numbers.stop)
+            yield self.first_policy + place, range(start, stop)
+            start = stop
+
+
+class Iteration(NamedTuple):
+    """One update. `episodes`, `steps` and `seconds` are running totals.
+
+    A `partial` one ended in mid-batch at an episode budget. It leaves the learner's state alone and is
+    replaced when the run goes on, so that budgets never change a run's course. `finished` says why the
+    learner wants no more episodes, if it does not.
+    """
+
+    iteration: int
+    episodes: int
+    steps: int
+    estimate: float | None
+    stderr: float | None
+    low: float | None
+    high: float | None
+    ess: float
+    seconds: float
+    doubt: str | None
+    finished: str | None
+    partial: bool
+    details: dict[str, Any]
+    parameters: list[float]
+
+
+class RunRecord(NamedTuple):
+    name: str
+    status: str
+    problem: str
+    algorithm: str
+    created: str
+    message: str | None
+    options: dict[str, Any]
+    budget: dict[str, Any]
+    description: dict[str, Any]
+    outcome: dict[str, Any]

@@ -1,0 +1,101 @@
+"""The tables as they are at REVISION. docs/store.md explains each column."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+VERSION_TABLE = "isac_version"
+
+metadata = sa.MetaData()
+
+
+def _run() -> sa.Column[str]:
+    return sa.Column("run", sa.Text, primary_key=True)
+
+
+def _key(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False)
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(sa.Text, "status", "problem", "algorithm", "created", "token"),
+    *_required(sa.BigInteger, "epoch"),
+    *_optional(sa.Text, "message"),
+    *_required(sa.JSON, "options", "budget", "description", "outcome"),
+)
+
+# Apart from `runs`, so that a heartbeat never waits for the locks that writers hold on that row.
+owners = sa.Table(
+    "owners",
+    metadata,
+    _run(),
+    *_required(sa.Text, "token", "machine"),
+    *_required(sa.BigInteger, "pid"),
+    *_required(sa.Double, "process_started", "heartbeat", "seconds"),
+    *_required(sa.Boolean, "stop_requested"),
+)
+
+policies = sa.Table("policies", metadata, _run(), _key("policy"), *_required(sa.JSON, "parameters"))
+
+batches = sa.Table(
+    "batches",
+    metadata,
+    _run(),
+    _key("iteration"),
+    *_required(sa.BigInteger, "first_episode", "episodes", "first_policy", "policies"),
+    sqlite_with_rowid=False,
+)
+
+iterations = sa.Table(
+    "iterations",
+    metadata,
+    _run(),
+    _key("iteration"),
+    *_required(sa.BigInteger, "episodes", "steps"),
+    *_optional(sa.Double, "estimate", "stderr", "low", "high"),
+    *_required(sa.Double, "ess", "seconds"),
+    *_optional(sa.Text, "doubt", "finished"),
+    *_required(sa.Boolean, "partial"),
+    *_required(sa.JSON, "details", "parameters"),
+)
+
+episodes = sa.Table(
+    "episodes",
+    metadata,
+    _run(),
+    _key("episode"),
+    *_optional(sa.BigInteger, "iteration", "policy"),
+    *_required(sa.BigInteger, "length"),
+    *_required(sa.Double, "total_reward"),
+    *_required(sa.Boolean, "terminated", "truncated"),
+    sqlite_with_rowid=False,
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    _run(),
+    _key("first_episode"),
+    *_required(sa.BigInteger, "episodes", "steps"),
+    *_required(sa.LargeBinary, "data"),
+)
+
+arrays = sa.Table(
+    "arrays",
+    metadata,
+    _run(),
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(sa.LargeBinary, "data"),
+)

@@ -1,0 +1,138 @@
+"""Writing to a run under a lease."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from isac_dist.arrays import Array, stretches
+from isac_dist.episodes import Episodes
+from isac_dist.errors import OwnershipError
+from isac_dist.learners.base import Plan
+from isac_dist.storage import codec, reader, schema
+from isac_dist.storage.database import Database, Row, insert_rows
+from isac_dist.storage.records import Batch, Iteration, Lease
+
+T = TypeVar("T")
+
+_CHUNK_BYTES = 2**23
+
+_RUN = sa.bindparam("run", type_=sa.Text)
+_LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
+_SHARED_LEASE, _SOLE_LEASE = _LEASE.with_for_update(read=True), _LEASE.with_for_update()
+_INSERT = {table.name: table.insert() for table in schema.metadata.tables.values()}
+_LAST_BATCH = (
+    reader.columns_of(schema.batches, Batch)
+    .where(schema.batches.c.run == _RUN)
+    .order_by(schema.batches.c.iteration.desc())
+    .limit(1)
+)
+_THIS_ITERATION = (schema.iterations.c.run == _RUN) & (
+    schema.iterations.c.iteration == sa.bindparam("iteration")
+)
+_IS_PARTIAL = sa.select(schema.iterations.c.partial).where(_THIS_ITERATION)
+_SET_ARRAYS = schema.arrays.update().where(
+    schema.arrays.c.run == sa.bindparam("of_run"), schema.arrays.c.name == sa.bindparam("named")
+)
+
+
+class RunWriter:
+    def __init__(self, database: Database, lease: Lease) -> None:
+        self.database, self.lease = database, lease
+
+    def write(self, work: Callable[[sa.Connection], T], alone: bool = False) -> T:
+        """One transaction, refused unless the lease is current. `alone` also waits out the run's others."""
+
+        def fenced(connection: sa.Connection) -> T:
+            row = connection.execute(_SOLE_LEASE if alone else _SHARED_LEASE, {"run": self.lease.run}).first()
+            if row is None or tuple(row) != self.lease[1:]:
+                raise OwnershipError(f"another process has taken over the run {self.lease.run!r}")
+            return work(connection)
+
+        return self.database.write(fenced)
+
+    def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
+        """Store those of these consecutive episodes that are not stored yet."""
+        chunk_steps = _CHUNK_BYTES * episodes.steps // episodes.nbytes + 1
+        for start, stop in stretches(episodes.offsets[:-1] // chunk_steps):
+            self._add_chunk(episodes.part(start, stop), iteration)
+
+    def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
+        """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
+        run, data = self.lease.run, codec.encode_arrays(state)
+
+        def work(connection: sa.Connection) -> Batch | None:
+            key = {"run": run, "iteration": row.iteration}
+            partial = connection.execute(_IS_PARTIAL, key).scalar()
+            if partial is False:
+                return last_batch(connection, run)
+            if partial:
+                connection.execute(schema.iterations.delete().where(_THIS_ITERATION), key)
+            connection.execute(_INSERT["iterations"], {"run": run, **row._asdict()})
+            if row.partial or plan is None:
+                return None
+            put_arrays(connection, run, "state", data)
+            return add_batch(connection, run, plan)
+
+        return self.write(work)
+
+    def save_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
+        data = codec.encode_arrays(arrays)
+        self.write(lambda connection: put_arrays(connection, self.lease.run, name, data))
+
+    def _add_chunk(self, episodes: Episodes, iteration: int | None) -> None:
+        run, first = self.lease.run, int(episodes.numbers[0])
+        numbers = range(first, first + len(episodes))
+        whole = _rows(run, episodes, iteration)  # Compressed before the lock is taken.
+
+        def work(connection: sa.Connection) -> None:
+            for gap in reader.missing(connection, run, numbers):
+                part = episodes.part(gap.start - first, gap.stop - first)
+                summaries, chunk = whole if gap == numbers else _rows(run, part, iteration)
+                insert_rows(connection, schema.episodes, summaries)
+                insert_rows(connection, schema.chunks, [chunk])
+
+        self.write(work)
+
+
+def last_batch(connection: sa.Connection, run: str) -> Batch:
+    row = connection.execute(_LAST_BATCH, {"run": run}).first()
+    return Batch._make(row) if row else Batch(0, 0, 0, 0, 0)
+
+
+def add_batch(connection: sa.Connection, run: str, plan: Plan) -> Batch:
+    last = last_batch(connection, run)
+    batch = last._replace(
+        iteration=last.iteration + 1, first_episode=last.numbers.stop, episodes=plan.episodes
+    )
+    if plan.policies is not None:
+        batch = batch._replace(first_policy=last.first_policy + last.policies, policies=len(plan.policies))
+        rows = [
+            {"run": run, "policy": number, "parameters": parameters}
+            for number, parameters in enumerate(plan.policies.tolist(), batch.first_policy)
+        ]
+        connection.execute(_INSERT["policies"], rows)
+    connection.execute(_INSERT["batches"], {"run": run, **batch._asdict()})
+    return batch
+
+
+def put_arrays(connection: sa.Connection, run: str, name: str, data: bytes) -> None:
+    if not connection.execute(_SET_ARRAYS, {"of_run": run, "named": name, "data": data}).rowcount:
+        connection.execute(_INSERT["arrays"], {"run": run, "name": name, "data": data})
+
+
+def _rows(run: str, episodes: Episodes, iteration: int | None) -> tuple[list[Row], Row]:
+    """For the tables `episodes` and `chunks`, in the order of their columns."""
+    summaries = zip(
+        itertools.repeat(run),
+        episodes.numbers.tolist(),
+        itertools.repeat(iteration),
+        episodes.policies.tolist(),
+        episodes.lengths.tolist(),
+        episodes.returns().tolist(),
+        episodes.terminated.tolist(),
+        episodes.truncated.tolist(),
+    )
+    first = int(episodes.numbers[0])
+    return list(summaries), (run, first, len(episodes), episodes.steps, codec.encode_episodes(episodes))
