@@ -1,0 +1,1 @@
+"""The simulator and learner, the loop that drives them, and their placement in one process or on Ray."""

@@ -1,0 +1,149 @@
+"""The loop of a run: hand out episodes, and have the learner update whenever a batch is whole."""
+
+import logging
+import math
+from collections import Counter, deque
+from typing import Any, NamedTuple
+
+from isac_dist.actors.backlog import Backlog, Piece
+from isac_dist.actors.messages import Learned, WorkerLost
+from isac_dist.actors.pool import LEARNER, Pool
+from isac_dist.episodes import FIRST_SPARE_RESET
+from isac_dist.errors import EpisodeError, IsacError
+from isac_dist.options import Budget, Options
+from isac_dist.storage.ownership import Holder
+from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import Batch, Iteration
+
+MAX_TRIES = 3
+
+_log = logging.getLogger(__name__)
+
+
+class Progress(NamedTuple):
+    """`episodes` counts those played so far; `fraction` is of the budget, if there is one."""
+
+    name: str
+    costs: bool
+    episodes: int
+    fraction: float | None
+    latest: Iteration | None
+
+
+class Driver:
+    def __init__(self, reader: RunReader, holder: Holder, options: Options, budget: Budget) -> None:
+        self._reader, self._holder, self._budget = reader, holder, budget
+        self._costs = reader.record().description["costs"]
+        self._whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
+        self._played = self._whole.episodes if self._whole else 0
+        self._backlog, self._batches = Backlog(), deque[Batch]()
+        self._starts = options.starts if options.starts and not reader.arrays("starts") else 0
+        self._busy: dict[int, Piece | None] = {}
+        self._tries: Counter[int] = Counter()
+        for batch in reader.batches_after(self._whole.iteration if self._whole else 0):
+            self._open(batch, resumed=True)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._batches) and self._holder.seconds < (self._budget.max_seconds or math.inf)
+
+    def step(self, pool: Pool, hand_out: bool = True) -> None:
+        """Give every idle worker something to do, then wait a moment for an answer."""
+        if hand_out and self.has_work:
+            self._hand_out(pool)
+        for worker, result in pool.wait(0.2):
+            self._receive(worker, result)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._busy)
+
+    def progress(self) -> Progress:
+        budget, latest = self._budget, self._latest
+        spent = (
+            (latest.iteration if latest else 0, budget.iterations),
+            (self._played, budget.episodes),
+            (latest.steps if latest else 0, budget.max_steps),
+            (self._holder.seconds, budget.max_seconds),
+        )
+        fraction = max((min(used / total, 1.0) for used, total in spent if total), default=None)
+        return Progress(self._reader.name, self._costs, self._played, fraction, latest)
+
+    def _open(self, batch: Batch, resumed: bool = False) -> None:
+        """Queue the batch's episodes, as far as the budget reaches."""
+        budget, whole, numbers = self._budget, self._whole, self._within_budget(batch)
+        if (
+            batch.iteration > (budget.iterations or math.inf)
+            or (whole and (whole.finished or whole.steps >= (budget.max_steps or math.inf)))
+            or numbers.stop <= max(numbers.start, self._latest.episodes if self._latest else 0)
+        ):
+            return
+        self._batches.append(batch)
+        gaps = self._reader.missing(numbers) if resumed else [numbers]
+        self._played += len(numbers) - sum(map(len, gaps))
+        for gap in gaps:
+            self._backlog.add(Piece(batch, gap))
+
+    def _within_budget(self, batch: Batch) -> range:
+        return range(
+            batch.first_episode, min(batch.numbers.stop, self._budget.episodes or batch.numbers.stop)
+        )
+
+    def _hand_out(self, pool: Pool) -> None:
+        batch, simulators = self._batches[0], pool.simulators()
+        idle = [worker for worker in simulators if worker not in self._busy]
+        if self._backlog.is_finished(batch) and None not in self._busy.values():
+            if not self._starts:
+                self._busy[LEARNER] = None
+                pool.submit(LEARNER, "learn", batch, self._within_budget(batch).stop, self._holder.seconds)
+            elif idle:
+                self._busy[idle[0]] = None
+                pool.submit(idle.pop(0), "draw_starts", self._starts)
+        for worker in idle:
+            if self._backlog:
+                piece = self._busy[worker] = self._backlog.take(len(simulators))
+                pool.submit(worker, "simulate", piece.batch, piece.numbers)
+
+    def _receive(self, worker: int, result: Any) -> None:
+        piece = self._busy.pop(worker)
+        if isinstance(result, WorkerLost) or (isinstance(result, EpisodeError) and result.transient):
+            self._try_again(worker, piece, result)
+        elif isinstance(result, IsacError):
+            raise result
+        elif piece:
+            self._backlog.settle(piece, result)
+            self._played += len(piece.numbers)
+        elif isinstance(result, Learned):
+            self._batches.popleft()
+            self._tries.pop(LEARNER, None)
+            self._latest = result.row
+            if result.next_batch:
+                self._whole = result.row
+                self._open(result.next_batch)
+        else:
+            self._starts = 0
+
+    def _try_again(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
+        """A dead process names no episode, so its piece is retried in ever smaller ones."""
+        gaps = self._reader.missing(piece.numbers) if piece else []
+        if isinstance(fault, EpisodeError):
+            self._count_try(fault.episode, fault)
+        elif worker == LEARNER:
+            self._count_try(LEARNER, IsacError(f"the learner's process died ({fault.reason})"))
+        elif piece is None or len(piece.numbers) == 1:
+            episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
+            self._count_try(episode, EpisodeError(episode, "its process died"))
+        else:
+            _log.warning("a simulator's process died; playing its unstored episodes again")
+        if piece:
+            for gap in gaps:
+                largest = len(piece.numbers) // 16 if isinstance(fault, WorkerLost) else piece.largest
+                self._backlog.add(Piece(piece.batch, gap, largest))
+            self._backlog.settle(piece)
+            self._played += len(piece.numbers) - sum(map(len, gaps))
+
+    def _count_try(self, subject: int, error: IsacError) -> None:
+        self._tries[subject] += 1
+        if self._tries[subject] >= MAX_TRIES:
+            raise error
+        _log.warning("%s. Trying again.", str(error).rstrip("."))

@@ -1,0 +1,45 @@
+"""Ctrl-C and SIGTERM, put off for a moment so that the run can stop between two pieces of work."""
+
+import signal
+import threading
+from typing import Any, Self
+
+_GRACE_SECONDS = 2.0
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupts:
+    """The first signal sets `requested`. A second, or the end of the grace, raises KeyboardInterrupt."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self._previous: dict[signal.Signals, Any] = {}
+        self._timer = threading.Timer(
+            _GRACE_SECONDS, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)
+        )
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._previous = {number: signal.getsignal(number) for number in _SIGNALS}
+        self.install()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_insisting()
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def install(self) -> None:
+        """Needed again after `ray.init`, which takes SIGTERM for itself."""
+        for number in self._previous:
+            signal.signal(number, self._handle)
+
+    def stop_insisting(self) -> None:
+        """The run is stopping; let it tidy up."""
+        self._timer.cancel()
+
+    def _handle(self, *_: object) -> None:
+        if self.requested:
+            raise KeyboardInterrupt
+        self.requested = True
+        self._timer.start()

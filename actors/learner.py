@@ -1,0 +1,92 @@
+"""The worker that reads a window from the store, updates, and commits the result."""
+
+import math
+import time
+
+from threadpoolctl import ThreadpoolController
+
+from isac_dist.actors.messages import Learned, Setup
+from isac_dist.experiment import make_learner
+from isac_dist.learners.base import Diagnostics, State
+from isac_dist.storage.database import Database
+from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import Batch, Iteration
+from isac_dist.storage.writer import RunWriter
+from isac_dist.window import Window
+
+
+class LearnerWorker:
+    """All that it holds is rebuilt from the store when it is made."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._task = setup.task
+        self._learner = make_learner(setup.task)
+        self._database = Database(setup.location)
+        self._reader = RunReader(self._database, setup.lease.run)
+        self._writer = RunWriter(self._database, setup.lease)
+        assert setup.task.options.window
+        self._window = Window(setup.task.policy, setup.task.options.window)
+        self._read_up_to = 0
+        self._last: Iteration | None = None
+        self._state: State | None = None
+        self._threads = ThreadpoolController()
+
+    def learn(self, batch: Batch, stop: int, seconds: float) -> Learned:
+        """Update from the episodes before `stop`, which ends the batch unless an episode budget cuts it."""
+        began = time.perf_counter()
+        if self._state is None:
+            self._last, self._state = self._reader.latest_whole(), self._reader.arrays("state")
+            assert self._state
+        if self._last and self._last.iteration == batch.iteration:  # A predecessor committed, then died.
+            return Learned(self._last, self._reader.batches_after(batch.iteration)[-1])
+        self._slide(stop)
+        read = time.perf_counter()
+        with self._threads.limit(limits=1):  # The number of threads changes how BLAS rounds.
+            state, diagnostics = self._learner.step(self._state, self._window)
+        timing = {"read_seconds": read - began, "update_seconds": time.perf_counter() - read}
+        row = self._row(batch, stop, seconds + time.perf_counter() - began, state, diagnostics)
+        row.details.update(timing)
+        next_batch = self._writer.commit(row, state, self._learner.plan(state))
+        self._last, self._state = row, state
+        return Learned(row, next_batch)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _slide(self, stop: int) -> None:
+        new = self._reader.episodes(range(max(self._read_up_to, stop - self._window.capacity), stop))
+        unknown = set(new.policies.tolist()) - self._window.parameters.keys()
+        self._window.extend(
+            new, self._reader.policies(range(min(unknown), max(unknown) + 1)) if unknown else {}
+        )
+        self._read_up_to = stop
+        if self._task.options.starts and self._window.starts is None:
+            starts = self._reader.arrays("starts")
+            assert starts
+            self._window.starts = starts["observations"]
+
+    def _row(
+        self, batch: Batch, stop: int, seconds: float, state: State, diagnostics: Diagnostics
+    ) -> Iteration:
+        estimate = diagnostics.estimate
+        value, stderr, low, high = (
+            number if math.isfinite(number) else None
+            for number in (estimate.value, estimate.stderr, *estimate.interval)
+        )
+        new_steps = int(self._window.episodes.lengths[batch.first_episode - stop :].sum())
+        return Iteration(
+            iteration=batch.iteration,
+            episodes=stop,
+            steps=new_steps + (self._last.steps if self._last else 0),
+            estimate=value,
+            stderr=stderr,
+            low=low,
+            high=high,
+            ess=estimate.ess,
+            seconds=seconds,
+            doubt=diagnostics.doubt,
+            finished=None,
+            partial=stop < batch.numbers.stop,
+            details=dict(diagnostics.details),
+            parameters=state["parameters"].tolist(),
+        )

@@ -1,0 +1,71 @@
+"""Turns a simulator that has hung into an error that names the episode."""
+
+import contextlib
+import logging
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+
+from isac_dist.errors import EpisodeError, last_place
+
+_log = logging.getLogger(__name__)
+
+
+class _Stalled(BaseException):
+    """Not an Exception, so that a simulator's own `except Exception` lets it through."""
+
+
+class Watchdog:
+    def __init__(self, position: Callable[[], tuple[int, int]], timeout: float) -> None:
+        self._position, self._timeout = position, timeout
+        self._thread: int | None = None
+        self._seen, self._since = position(), time.monotonic()
+        self._error: EpisodeError | None = None
+        self.give_up: Callable[[EpisodeError], None] = lambda error: _log.error("%s", error)
+        """Called if the hung code cannot be interrupted, as a loop in machine code cannot."""
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Around the simulator's work. Only the main thread can be woken from a blocking call."""
+        main = threading.current_thread() is threading.main_thread()
+        previous = signal.signal(signal.SIGUSR2, self._raise) if main else None
+        self._error, self._since, self._thread = None, time.monotonic(), threading.get_ident()
+        try:
+            yield
+        except _Stalled:
+            assert self._error
+            raise self._error from None
+        finally:
+            self._thread = None
+            if main:
+                signal.signal(signal.SIGUSR2, previous or signal.SIG_DFL)
+
+    def check(self) -> None:
+        """Call this often, from another thread."""
+        thread, now = self._thread, time.monotonic()
+        if (position := self._position()) != self._seen:
+            self._seen, self._since, self._error = position, now, None
+        if thread is None or now - self._since < (5 if self._error else self._timeout):
+            return
+        self._since = now
+        frames = traceback.extract_stack(sys._current_frames()[thread])
+        if any("/numba/" in frame.filename or frame.name == "_flush" for frame in frames):
+            return  # It is compiling, or waiting for the store.
+        if self._error:
+            self._thread = None
+            self.give_up(self._error)
+            return
+        self._error = EpisodeError(
+            position[0],
+            f"the simulator did not return within {self._timeout:g} s{last_place(frames)}. "
+            "If it is only slow, raise --step-timeout",
+        )
+        if thread == threading.main_thread().ident:
+            signal.pthread_kill(thread, signal.SIGUSR2)
+
+    def _raise(self, *_: object) -> None:
+        if self._error:
+            raise _Stalled

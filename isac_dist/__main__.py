@@ -1,0 +1,3 @@
+from isac_dist.cli import main
+
+main()

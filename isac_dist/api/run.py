@@ -1,0 +1,134 @@
+"""A stored run, as users read it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from isac_dist.errors import InputError
+from isac_dist.storage.database import Database
+from isac_dist.storage.location import Location, StoreName
+from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import Iteration, RunRecord
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from isac_dist.arrays import Array
+    from isac_dist.policies.trained import TrainedPolicy
+
+
+def open_run(name: str, *, store: StoreName = None) -> "Run":
+    run = Run(Location.of(store), name)
+    run.record()
+    return run
+
+
+class Run:
+    """Each property reads the store afresh, so it follows a run that is still going."""
+
+    def __init__(self, location: Location, name: str) -> None:
+        self.location, self.name = location, name
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} in {self.location}>"
+
+    @property
+    def status(self) -> str:
+        """One of running, done, interrupted and failed."""
+        return self.record().status
+
+    @property
+    def parameters(self) -> "Array":
+        """After the last update."""
+        import numpy as np
+
+        return np.array(self.summary()["parameters"])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that define the run, defaults included."""
+        from isac_dist.options import Options
+
+        return dict(Options.from_json(self.record().options))
+
+    @property
+    def policy(self) -> "TrainedPolicy":
+        return self._policy(self.parameters)
+
+    def policy_at(self, iteration: int) -> "TrainedPolicy":
+        """The policy after that update; 0 gives the initial one."""
+        if iteration == 0:
+            return self._policy(self.record().options["initial"])
+        with self.reader() as reader:
+            rows = reader.history(iteration, iteration)
+        if not rows:
+            raise InputError(f"the run {self.name!r} has no iteration {iteration}")
+        return self._policy(rows[0].parameters)
+
+    def history(self, last: int | None = None) -> list[dict[str, Any]]:
+        """A row for each update, or for the `last` few."""
+        with self.reader() as reader:
+            return [history_row(row) for row in (reader.history() if last is None else reader.latest(last))]
+
+    def episodes(self) -> "pa.Table":
+        from isac_dist.storage.tables import row_stream
+
+        with self.reader() as reader:
+            return row_stream(reader.database, "episodes", [self.name]).read_all()
+
+    def summary(self) -> dict[str, Any]:
+        """The run's state and its latest update."""
+        with self.reader() as reader:
+            return summarise(reader, reader.record())
+
+    def record(self) -> RunRecord:
+        with self.reader() as reader:
+            return reader.record()
+
+    @contextlib.contextmanager
+    def reader(self) -> Iterator[RunReader]:
+        with Database(self.location) as database:
+            yield RunReader(database, self.name)
+
+    def _policy(self, parameters: Any) -> "TrainedPolicy":
+        from isac_dist.policies.catalogue import make_policy
+        from isac_dist.policies.trained import TrainedPolicy
+        from isac_dist.spaces import Space
+
+        record = self.record()
+        spaces = (Space(record.description[key]) for key in ("observation_space", "action_space"))
+        family = make_policy(record.options["policy"], *spaces)
+        return TrainedPolicy(family, family.checked(parameters, "the stored policy"))
+
+
+def history_row(row: Iteration) -> dict[str, Any]:
+    """Without times, so that the histories of two runs with one seed are equal."""
+    return {
+        "iteration": row.iteration,
+        "episodes": row.episodes,
+        "steps": row.steps,
+        "parameters": row.parameters,
+        "estimate": row.estimate,
+        "stderr": row.stderr,
+        "interval": [row.low, row.high],
+        "ess": row.ess,
+        "reliable": row.doubt is None,
+        "doubt": row.doubt,
+    }
+
+
+def summarise(reader: RunReader, record: RunRecord) -> dict[str, Any]:
+    unstarted = {"iteration": 0, "episodes": 0, "steps": 0, "parameters": record.options["initial"]}
+    latest = reader.latest()
+    return {
+        "name": record.name,
+        "status": record.status,
+        "problem": record.problem,
+        "algorithm": record.algorithm,
+        "created": record.created,
+        "message": record.message,
+        "costs": record.description["costs"],
+        **(history_row(latest[0]) if latest else unstarted),
+        "optimum": record.description["optimum"],
+        **record.outcome,
+    }

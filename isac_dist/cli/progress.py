@@ -1,0 +1,55 @@
+"""How far a run has come, on stderr: a live line on a terminal, and a line now and then in a log."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+from isac_dist.actors.driver import Progress
+from isac_dist.actors.session import Listener
+from isac_dist.api.run import history_row
+from isac_dist.cli.summary import estimate_text
+
+_LOG_SECONDS = 5.0
+
+
+@contextlib.contextmanager
+def progress_display() -> Iterator[Listener]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _Log()
+        return
+    columns = (
+        bars.BarColumn(12),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    with bars.Progress(*columns, console=console, transient=True, refresh_per_second=5) as display:
+        task = display.add_task("starting", total=None)
+
+        def update(progress: Progress) -> None:
+            total = None if progress.fraction is None else 1
+            display.update(task, description=_line(progress), total=total, completed=progress.fraction)
+
+        yield update
+
+
+class _Log:
+    def __init__(self) -> None:
+        self._printed, self._updated = time.monotonic(), False
+
+    def __call__(self, progress: Progress) -> None:
+        first_update = progress.latest is not None and not self._updated
+        if first_update or time.monotonic() - self._printed >= _LOG_SECONDS:
+            self._printed, self._updated = time.monotonic(), progress.latest is not None
+            print(f"{progress.name}: {_line(progress)}", file=sys.stderr, flush=True)
+
+
+def _line(progress: Progress) -> str:
+    if progress.latest is None:
+        return f"{progress.episodes:,} episodes"
+    estimate = estimate_text(history_row(progress.latest), progress.costs)
+    return f"iteration {progress.latest.iteration:,}, {progress.episodes:,} episodes, {estimate}"
