@@ -1,0 +1,1 @@
+"""Speed, memory and long statistical checks. `python -m benchmarks [NAME ...]` runs them."""

@@ -1,0 +1,17 @@
+"""Print each target beside what this machine measures. With no names, run every benchmark."""
+
+import importlib
+import sys
+
+from isac_dist.cli.output import print_table
+
+NAMES = ("simulate", "update", "store", "loop", "cartpole")
+
+names = sys.argv[1:] or NAMES
+if unknown := set(names) - set(NAMES):
+    sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
+for name in names:
+    print(f"\n{name}")
+    rows = importlib.import_module(f"benchmarks.{name}").measure()
+    print_table(("work", "measured", "target", "met", "from"), [row.cells() for row in rows])
+    sys.stdout.flush()

@@ -1,0 +1,81 @@
+"""An episode depends on the seed and its number alone, compiled or not."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from isac_dist.compiling import compile_cached
+from isac_dist.episodes import Episodes
+from isac_dist.rollout.player import Player
+from isac_dist.streams import Streams, normal, uniform
+from tests.support import assert_same_episodes, setting
+
+RATE = 2
+
+
+@pytest.mark.parametrize("problem", ["queue", "CartPole-v1", "FrozenLake-v1"])
+def test_episodes_do_not_depend_on_their_neighbours(problem):
+    (experiment, player), (_, other), (_, reseeded) = (setting(problem, seed=seed) for seed in (3, 3, 4))
+    parameters = np.linspace(0, 1, experiment.task.policy.size)
+    backwards = [other.play(parameters, range(number, number + 1)) for number in reversed(range(30))]
+    together = player.play(parameters, range(30))
+    assert_same_episodes(together, Episodes.join(backwards[::-1]))
+    assert reseeded.play(parameters, range(30)).lengths.tolist() != together.lengths.tolist()
+
+
+def test_functions_that_cannot_be_compiled_give_the_same_episodes():
+    experiment, compiled = setting("queue")
+    simulator, calls = experiment.problem.functions, []
+
+    def step(state, action, rng):
+        calls.append(object())
+        return simulator.step(state, action, rng)
+
+    wrapped = dataclasses.replace(simulator, step=step)
+    problem = dataclasses.replace(experiment.problem, functions=wrapped, env=wrapped.env())
+    episodes = Player(problem, experiment.task.policy, 0).play(np.array([40.0]), range(20))
+    assert len(calls) == episodes.steps
+    assert_same_episodes(episodes, compiled.play(np.array([40.0]), range(20)))
+
+
+def test_the_state_view_is_the_generators_state():
+    streams = Streams(5)
+    streams.rng.integers(9, dtype=np.uint32)  # Leaves a spare half word behind.
+    streams.begin(7)
+    state = streams.rng.bit_generator.state
+    assert state["state"]["state"].tolist() == streams.state[:4].tolist() and not state["has_uint32"]
+
+
+def test_first_draws_of_successive_episodes_are_independent():
+    streams, draws = Streams(0), []
+    for episode in range(5000):
+        streams.begin(episode)
+        draws.append([streams.rng.random(), uniform(streams.policy), stats.norm.cdf(normal(streams.policy))])
+    draws = np.array(draws)
+    assert all(stats.kstest(column, "uniform").pvalue > 0.001 for column in draws.T)
+    assert np.abs(np.corrcoef(np.hstack([draws[1:], draws[:-1]]).T) - np.eye(6)).max() < 0.05
+    assert len({streams.reset_seed(episode) for episode in range(200_000)}) == 200_000
+
+
+def scaled(x):
+    return RATE * x
+
+
+def test_the_compile_cache_notices_a_changed_constant_in_a_helper(monkeypatch):
+    def function(x):
+        return scaled(x) + 1
+
+    assert compile_cached(function)(5) == 11
+    again = compile_cached(function)
+    assert again(5) == 11 and not again.stats.cache_misses
+    monkeypatch.setitem(globals(), "RATE", 3)
+    assert compile_cached(function)(5) == 16
+
+
+def test_masked_actions_are_never_taken():
+    experiment, player = setting("Taxi-v4")
+    episodes = player.play(np.zeros(experiment.task.policy.size), range(3))
+    assert episodes.masks[np.arange(episodes.steps), episodes.actions[:, 0]].all()
+    np.testing.assert_allclose(episodes.log_probs, -np.log(episodes.masks.sum(axis=1)))
