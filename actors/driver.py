@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from isac_dist.actors.backlog import Backlog, Piece
 from isac_dist.actors.messages import Learned, WorkerLost
 from isac_dist.actors.pool import LEARNER, Pool
-from isac_dist.episodes import FIRST_SPARE_RESET
+from isac_dist.episodes import FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.errors import EpisodeError, IsacError
 from isac_dist.options import Budget, Options
 from isac_dist.storage.ownership import Holder
@@ -33,11 +33,16 @@ class Progress(NamedTuple):
 class Driver:
     def __init__(self, reader: RunReader, holder: Holder, options: Options, budget: Budget) -> None:
         self._reader, self._holder, self._budget = reader, holder, budget
-        self._costs = reader.record().description["costs"]
+        description = reader.record().description
+        self._options, self._costs = options, description["costs"]
+        self._last_episode = min(
+            budget.episodes or FIRST_CHECK, description.get("source", {}).get("episodes", FIRST_CHECK)
+        )
         self._whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
         self._played = self._whole.episodes if self._whole else 0
         self._backlog, self._batches = Backlog(), deque[Batch]()
-        self._starts = options.starts if options.starts and not reader.arrays("starts") else 0
+        self._probed = "repeatable" in description or options.source is not None
+        self._checking = False
         self._busy: dict[int, Piece | None] = {}
         self._tries: Counter[int] = Counter()
         for batch in reader.batches_after(self._whole.iteration if self._whole else 0):
@@ -45,7 +50,15 @@ class Driver:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._batches) and self._holder.seconds < (self._budget.max_seconds or math.inf)
+        in_time = self._holder.seconds < (self._budget.max_seconds or math.inf)
+        return bool(self._backlog) if self._checking else bool(self._batches) and in_time
+
+    def check(self, batch: Batch) -> None:
+        """Turn from learning to playing this batch, which only checks the result."""
+        self._checking, self._backlog = True, Backlog()
+        self._batches.clear()
+        for gap in self._reader.missing(batch.numbers):
+            self._backlog.add(Piece(batch, gap))
 
     def step(self, pool: Pool, hand_out: bool = True) -> None:
         """Give every idle worker something to do, then wait a moment for an answer."""
@@ -74,31 +87,30 @@ class Driver:
         budget, whole, numbers = self._budget, self._whole, self._within_budget(batch)
         if (
             batch.iteration > (budget.iterations or math.inf)
-            or (whole and (whole.finished or whole.steps >= (budget.max_steps or math.inf)))
+            or (whole and ((whole.finished and not budget) or whole.steps >= (budget.max_steps or math.inf)))
             or numbers.stop <= max(numbers.start, self._latest.episodes if self._latest else 0)
         ):
             return
         self._batches.append(batch)
-        gaps = self._reader.missing(numbers) if resumed else [numbers]
+        gaps = [] if self._options.source else self._reader.missing(numbers) if resumed else [numbers]
         self._played += len(numbers) - sum(map(len, gaps))
         for gap in gaps:
             self._backlog.add(Piece(batch, gap))
 
     def _within_budget(self, batch: Batch) -> range:
-        return range(
-            batch.first_episode, min(batch.numbers.stop, self._budget.episodes or batch.numbers.stop)
-        )
+        return range(batch.first_episode, min(batch.numbers.stop, self._last_episode))
 
     def _hand_out(self, pool: Pool) -> None:
-        batch, simulators = self._batches[0], pool.simulators()
+        simulators = pool.simulators()
         idle = [worker for worker in simulators if worker not in self._busy]
-        if self._backlog.is_finished(batch) and None not in self._busy.values():
-            if not self._starts:
+        if self._batches and self._backlog.is_finished(self._batches[0]) and None not in self._busy.values():
+            stop = self._within_budget(self._batches[0]).stop
+            if self._probed:
                 self._busy[LEARNER] = None
-                pool.submit(LEARNER, "learn", batch, self._within_budget(batch).stop, self._holder.seconds)
+                pool.submit(LEARNER, "learn", self._batches[0], stop, self._holder.seconds)
             elif idle:
                 self._busy[idle[0]] = None
-                pool.submit(idle.pop(0), "draw_starts", self._starts)
+                pool.submit(idle.pop(0), "probe", self._options.starts or 0, stop)
         for worker in idle:
             if self._backlog:
                 piece = self._busy[worker] = self._backlog.take(len(simulators))
@@ -121,7 +133,9 @@ class Driver:
                 self._whole = result.row
                 self._open(result.next_batch)
         else:
-            self._starts = 0
+            self._probed = True
+            if not result:
+                _log.warning("the simulator ignores its seed, so this run is not repeatable")
 
     def _try_again(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
         """A dead process names no episode, so its piece is retried in ever smaller ones."""

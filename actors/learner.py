@@ -1,6 +1,5 @@
 """The worker that reads a window from the store, updates, and commits the result."""
 
-import math
 import time
 
 from threadpoolctl import ThreadpoolController
@@ -8,6 +7,7 @@ from threadpoolctl import ThreadpoolController
 from isac_dist.actors.messages import Learned, Setup
 from isac_dist.experiment import make_learner
 from isac_dist.learners.base import Diagnostics, State
+from isac_dist.policies.catalogue import make_policy
 from isac_dist.storage.database import Database
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Batch, Iteration
@@ -19,13 +19,21 @@ class LearnerWorker:
     """All that it holds is rebuilt from the store when it is made."""
 
     def __init__(self, setup: Setup) -> None:
-        self._task = setup.task
-        self._learner = make_learner(setup.task)
+        self._task, options = setup.task(), setup.options
+        self._learner = make_learner(self._task)
         self._database = Database(setup.location)
         self._reader = RunReader(self._database, setup.lease.run)
+        self._source = RunReader(self._database, options.source or setup.lease.run)
         self._writer = RunWriter(self._database, setup.lease)
-        assert setup.task.options.window
-        self._window = Window(setup.task.policy, setup.task.options.window)
+        behaving = self._task.policy
+        if (
+            options.source
+            and options.ratios == "mixture"
+            and setup.description["source"]["policy"] != options.policy
+        ):
+            behaving = make_policy(setup.description["source"]["policy"], setup.description)
+        assert options.window
+        self._window = Window(behaving, options.window)
         self._read_up_to = 0
         self._last: Iteration | None = None
         self._state: State | None = None
@@ -54,10 +62,10 @@ class LearnerWorker:
         self._database.close()
 
     def _slide(self, stop: int) -> None:
-        new = self._reader.episodes(range(max(self._read_up_to, stop - self._window.capacity), stop))
+        new = self._source.episodes(range(max(self._read_up_to, stop - self._window.capacity), stop))
         unknown = set(new.policies.tolist()) - self._window.parameters.keys()
         self._window.extend(
-            new, self._reader.policies(range(min(unknown), max(unknown) + 1)) if unknown else {}
+            new, self._source.policies(range(min(unknown), max(unknown) + 1)) if unknown else {}
         )
         self._read_up_to = stop
         if self._task.options.starts and self._window.starts is None:
@@ -68,24 +76,20 @@ class LearnerWorker:
     def _row(
         self, batch: Batch, stop: int, seconds: float, state: State, diagnostics: Diagnostics
     ) -> Iteration:
-        estimate = diagnostics.estimate
-        value, stderr, low, high = (
-            number if math.isfinite(number) else None
-            for number in (estimate.value, estimate.stderr, *estimate.interval)
-        )
+        estimate = diagnostics.estimate.as_json()
         new_steps = int(self._window.episodes.lengths[batch.first_episode - stop :].sum())
         return Iteration(
             iteration=batch.iteration,
             episodes=stop,
             steps=new_steps + (self._last.steps if self._last else 0),
-            estimate=value,
-            stderr=stderr,
-            low=low,
-            high=high,
-            ess=estimate.ess,
+            estimate=estimate["estimate"],
+            stderr=estimate["stderr"],
+            low=estimate["interval"][0],
+            high=estimate["interval"][1],
+            ess=estimate["ess"],
             seconds=seconds,
             doubt=diagnostics.doubt,
-            finished=None,
+            finished=diagnostics.finished,
             partial=stop < batch.numbers.stop,
             details=dict(diagnostics.details),
             parameters=state["parameters"].tolist(),

@@ -13,7 +13,7 @@ from isac_dist.actors.learner import LearnerWorker
 from isac_dist.actors.messages import Setup, WorkerLost
 from isac_dist.actors.pool import LEARNER
 from isac_dist.actors.simulator import SimulatorWorker
-from isac_dist.errors import IsacError
+from isac_dist.errors import InputError, IsacError, describe
 
 _MAX_FAILED_STARTS = 3
 
@@ -21,7 +21,18 @@ _MAX_FAILED_STARTS = 3
 class RayPool:
     def __init__(self, setup: Setup, workers: int) -> None:
         self._scene = Scene(str(Path.home()), str(Path.cwd()), [os.fspath(entry) for entry in sys.path])
-        self._payloads = [cloudpickle.dumps((make, setup)) for make in (SimulatorWorker, LearnerWorker)]
+        for_learner = setup._replace(
+            objects={key: value for key, value in setup.objects.items() if key != "problem"}
+        )
+        try:
+            self._payloads = [
+                cloudpickle.dumps(job) for job in ((SimulatorWorker, setup), (LearnerWorker, for_learner))
+            ]
+        except Exception as error:
+            advice = "Pass a function that builds it, name its file, or use workers=0"
+            raise InputError(
+                f"an object cannot be sent to the workers ({describe(error)}). {advice}."
+            ) from error
         self._host: Any = ray.remote(Host)
         self._actors: dict[int, Any] = {}
         self._starting: dict[Any, int] = {}

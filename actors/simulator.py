@@ -8,6 +8,7 @@ from isac_dist.actors.watchdog import Watchdog
 from isac_dist.episodes import Episodes
 from isac_dist.problems.loading import Problem, load_problem
 from isac_dist.rollout.player import Player
+from isac_dist.rollout.replay import replay
 from isac_dist.storage.database import Database
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Batch
@@ -15,15 +16,16 @@ from isac_dist.storage.writer import RunWriter
 
 _FLUSH_SECONDS = 0.4
 _FLUSH_BYTES = 2**23
+_PROBE_STEPS = 32
 
 
 class SimulatorWorker:
     """A second thread writes what has finished, so a slow episode holds back none before it."""
 
     def __init__(self, setup: Setup, problem: Problem | None = None) -> None:
-        options = setup.task.options
-        problem = problem or load_problem(options.problem, options.arg)
-        self._player = Player(problem, setup.task.policy, options.seed)
+        options = setup.options
+        problem = problem or load_problem(setup.objects.get("problem", options.problem), options.arg)
+        self._player = Player(problem, setup.task().policy, options.seed)
         self._database = Database(setup.location)
         self._reader = RunReader(self._database, setup.lease.run)
         self._writer = RunWriter(self._database, setup.lease)
@@ -39,7 +41,7 @@ class SimulatorWorker:
         """Play and store these episodes of the batch. Those before one that fails are stored too."""
         shares = list(batch.shares(numbers))
         parameters = self._reader.policies(range(shares[0][0], shares[-1][0] + 1))
-        self._iteration, began, size = batch.iteration, time.perf_counter(), 0
+        self._iteration, began, size = batch.iteration or None, time.perf_counter(), 0
         try:
             with self.watchdog.watching():
                 for policy, share in shares:
@@ -53,10 +55,15 @@ class SimulatorWorker:
         finally:
             self._flush()
 
-    def draw_starts(self, count: int) -> None:
+    def probe(self, starts: int, episodes: int) -> bool:
+        """Once, after the first batch: draw spare starts, and find whether a seed repeats its episode."""
+        played = self._reader.episodes(range(min(episodes, _PROBE_STEPS)))
         with self.watchdog.watching():
-            starts = self._player.starts(count)
-        self._writer.save_arrays("starts", {"observations": starts})
+            replayed = replay(self._player, played, _PROBE_STEPS)
+            observations = self._player.starts(starts)
+        self._writer.save_arrays("starts", {"observations": observations})
+        self._writer.describe({"repeatable": replayed.difference is None, "replayed_steps": replayed.steps})
+        return replayed.difference is None
 
     def close(self) -> None:
         self._closed.set()

@@ -1,11 +1,17 @@
 """Print each target beside what this machine measures. With no names, run every benchmark."""
 
 import importlib
+import pkgutil
 import sys
 
+import benchmarks
 from isac_dist.cli.output import print_table
 
-NAMES = ("simulate", "update", "store", "loop", "cartpole")
+NAMES = [
+    module.name
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if not module.ispkg and module.name not in ("__main__", "common")
+]
 
 names = sys.argv[1:] or NAMES
 if unknown := set(names) - set(NAMES):

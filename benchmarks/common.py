@@ -1,11 +1,18 @@
 """What the benchmarks share: a result row, timing, and episodes to work on."""
 
+import json
+import os
 import statistics
+import subprocess
 import time
+import venv
+from pathlib import Path
 from typing import NamedTuple
 
 from isac_dist.experiment import Experiment
 from isac_dist.rollout.player import Player
+
+ROOT = Path(__file__).parents[1]
 
 
 class Row(NamedTuple):
@@ -41,3 +48,20 @@ def player_for(problem, **options):
     experiment = Experiment.new({"problem": problem, **options})
     task = experiment.task
     return task, Player(experiment.problem, task.policy, task.options.seed)
+
+
+def peer_python(name, *requirements):
+    """The interpreter of an environment that holds one peer, made on first use."""
+    folder = Path(os.environ.get("ISAC_PEERS", ROOT)) / f".venv-{name}"
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *requirements], check=True)
+        (folder / "ready").touch()
+    return folder / "bin/python"
+
+
+def ask_peer(python, module, *words):
+    """Run a module of benchmarks/peers there, on one thread. Its last line of output is JSON."""
+    command = [python, "-m", f"benchmarks.peers.{module}", *map(str, words)]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment).splitlines()[-1])

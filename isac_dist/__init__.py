@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from isac_dist.api.check import check as check
+    from isac_dist.api.optimize import collect as collect
     from isac_dist.api.optimize import optimize as optimize
     from isac_dist.api.optimize import resume as resume
     from isac_dist.api.queries import runs as runs
@@ -15,9 +17,13 @@ if TYPE_CHECKING:
     from isac_dist.api.run import open_run as open_run
     from isac_dist.errors import InputError as InputError
     from isac_dist.errors import IsacError as IsacError
+    from isac_dist.policies.custom import CustomPolicy as CustomPolicy
+    from isac_dist.policies.trained import load_policy as load_policy
     from isac_dist.problems.simulator import Simulator as Simulator
 
 _HOMES = {
+    "check": "api.check",
+    "collect": "api.optimize",
     "optimize": "api.optimize",
     "resume": "api.optimize",
     "runs": "api.queries",
@@ -26,6 +32,8 @@ _HOMES = {
     "open_run": "api.run",
     "InputError": "errors",
     "IsacError": "errors",
+    "CustomPolicy": "policies.custom",
+    "load_policy": "policies.trained",
     "Simulator": "problems.simulator",
 }
 

@@ -20,6 +20,12 @@ def run_sums(values: Array, offsets: Array) -> Array:
     return np.add.reduceat(values, offsets[:-1], axis=0)
 
 
+def typical(rows: Array) -> tuple[Array, Array]:
+    """A centre and a spread for each column, which make what is built on them indifferent to units."""
+    spread = rows.std(axis=0, dtype=float)
+    return rows.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1.0)
+
+
 def stretches(labels: Array) -> list[tuple[int, int]]:
     """(start, stop) of each stretch of equal consecutive labels."""
     edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist(), len(labels)]

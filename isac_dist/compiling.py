@@ -1,6 +1,7 @@
 """Numba, behind two functions: `kernel` for this package's loops, `compile_cached` for composed code."""
 
 import hashlib
+import os
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -8,9 +9,13 @@ from typing import Any, TypeVar, cast
 
 import cloudpickle
 import numba
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError)
+"""What the first call of a function from `compile_cached` raises if Numba cannot compile it."""
 
 _KNOWN_TO_NUMBA = {"numba", "numpy", "scipy", *sys.stdlib_module_names}
 _target: Any = None  # Stands for the real function in each copy of `_entry`.
@@ -56,8 +61,14 @@ class _Copier:
             module = types.ModuleType(value.__name__)
             vars(module).update(self._namespace(vars(value), names, value))
             return module
-        self.digest.update(cloudpickle.dumps(value))
+        self._hash(value)
         return value
+
+    def _hash(self, constant: Any) -> None:
+        try:
+            self.digest.update(cloudpickle.dumps(constant))
+        except Exception:  # An open file, say. Numba will refuse it too.
+            self.digest.update(os.urandom(16))
 
     def _namespace(self, source: dict[str, Any], names: tuple[str, ...], owner: Any) -> dict[str, Any]:
         if (owner, names) not in self._copies:
@@ -74,7 +85,7 @@ class _Copier:
         for code in codes:
             constants = [value for value in code.co_consts if not isinstance(value, types.CodeType)]
             self.digest.update(repr((code.co_code, constants, code.co_names, code.co_varnames)).encode())
-        self.digest.update(cloudpickle.dumps(function.__defaults__))
+        self._hash(function.__defaults__)
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
         scope: dict[str, Any] = {"__name__": __name__}
         twin = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)

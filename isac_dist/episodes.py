@@ -1,16 +1,17 @@
 """Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array, offsets_of, run_sums
+from isac_dist.arrays import Array, offsets_of, run_sums, stretches
 from isac_dist.errors import IsacError
 
 MAX_EPISODE_STEPS = 1_000_000
+FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
 FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
 
 PER_EPISODE = ("numbers", "policies", "lengths", "terminated", "truncated", "last_observations")
@@ -18,14 +19,20 @@ PER_STEP = ("observations", "actions", "rewards", "log_probs", "masks")
 
 
 class Decisions(NamedTuple):
-    """What a policy saw and did: observations [n, d], actions [n, k], and masks [n, actions or 0]."""
+    """What a policy saw and did: observations [n, d], actions [n, k], and masks [n, choices or 0]."""
 
     observations: Array
     actions: Array
     masks: Array
+    first: Array
+    """Whether each is the first of its episode."""
+
+    @classmethod
+    def plain(cls, observations: Array, actions: Array) -> "Decisions":
+        return cls(observations, actions, np.empty((len(actions), 0), bool), np.zeros(len(actions), bool))
 
     def part(self, rows: slice | Array) -> "Decisions":
-        return Decisions(self.observations[rows], self.actions[rows], self.masks[rows])
+        return Decisions(*(column[rows] for column in self))
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,11 @@ class Episodes:
     def nbytes(self) -> int:
         return sum(getattr(self, name).nbytes for name in PER_EPISODE + PER_STEP)
 
-    @property
+    @cached_property
     def decisions(self) -> Decisions:
-        return Decisions(self.observations, self.actions, self.masks)
+        first = np.zeros(self.steps, bool)
+        first[self.offsets[:-1]] = True
+        return Decisions(self.observations, self.actions, self.masks, first)
 
     @property
     def first_observations(self) -> Array:
@@ -88,6 +97,11 @@ class Episodes:
         steps = slice(self.offsets[start], self.offsets[stop])
         columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
         return Episodes(**columns, **{name: getattr(self, name)[steps] for name in PER_STEP})
+
+    def pieces(self, steps: int) -> Iterator[tuple[slice, "Episodes"]]:
+        """Consecutive parts of about this many steps, each with its places."""
+        for start, stop in stretches(self.offsets[:-1] // max(steps, 1)):
+            yield slice(start, stop), self.part(start, stop)
 
     @staticmethod
     def join(parts: Sequence["Episodes"]) -> "Episodes":

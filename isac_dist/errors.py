@@ -1,6 +1,7 @@
 """The errors that users meet. Each message names the cause and, where there is one, the remedy."""
 
 import difflib
+import functools
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -54,13 +55,22 @@ def describe(error: BaseException) -> str:
 
 
 def last_place(frames: Iterable[traceback.FrameSummary]) -> str:
-    """The innermost of the frames that lies outside this package and every library."""
-    foreign = (
-        "<frozen",
-        str(Path(__file__).parent),
-        *map(sysconfig.get_path, ("stdlib", "purelib", "scripts")),
-    )
+    """The innermost of the frames that lies in users' code."""
     for frame in reversed(list(frames)):
-        if not frame.filename.startswith(foreign):
+        if not is_library(frame.filename):
             return f" ({Path(frame.filename).name}, line {frame.lineno})"
     return ""
+
+
+def is_library(file: str) -> bool:
+    """Whether the file belongs to Python, to this package or to an installed one."""
+    return file.startswith(_library_folders()) or "site-packages" in file
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    return (
+        "<frozen",
+        f"{Path(__file__).parent}/",
+        *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "scripts")),
+    )

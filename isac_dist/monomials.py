@@ -75,3 +75,26 @@ def expand(factors: Array, levels: Array, centre: Array, scale: Array, rows: Arr
                     for i in range(start, stop):
                         terms[i, j] = rows[i, column] == level
     return terms
+
+
+@kernel
+def steady_product(inputs: Array, weights: Array) -> Array:
+    """inputs @ weights.T. Unlike BLAS, it rounds a row the same way whatever rows stand beside it."""
+    outputs = np.zeros((len(inputs), len(weights)))
+    if len(weights) < 8:
+        for j in range(len(weights)):
+            for i in range(len(inputs)):
+                total = 0.0
+                for k in range(inputs.shape[1]):
+                    total += inputs[i, k] * weights[j, k]
+                outputs[i, j] = total
+        return outputs
+    # The same sums in the same order, with the loop that vectorises innermost.
+    transposed = np.ascontiguousarray(weights.T)
+    for i in range(len(inputs)):
+        row = outputs[i]
+        for k in range(inputs.shape[1]):
+            value, line = inputs[i, k], transposed[k]
+            for j in range(len(row)):
+                row[j] += value * line[j]
+    return outputs

@@ -29,6 +29,14 @@ def numbers(given: Any) -> list[float]:
     return list(vector.tolist())
 
 
+def vectors(given: Any) -> list[list[float]]:
+    """Several vectors from a list of them, or one from anything that `numbers` takes."""
+    is_list = isinstance(given, list | tuple | range) or np.ndim(given) > 0
+    if is_list and any(isinstance(item, str | Path) or np.ndim(item) for item in given):
+        return [numbers(item) for item in given]
+    return [numbers(given)]
+
+
 def arguments(given: Any) -> Any:
     """A mapping, or a list of KEY=VALUE in which a value is a Python literal, true, false or else text."""
     if not isinstance(given, list | tuple):
@@ -46,7 +54,20 @@ def arguments(given: Any) -> Any:
 
 
 Vector = Annotated[list[float], BeforeValidator(numbers)]
+Vectors = Annotated[list[list[float]], BeforeValidator(vectors), Field(min_length=1, max_length=10**6)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
+
+
+Method = Literal[
+    "paper", "naive", "uncorrected", "on-policy", "ordinary", "weighted", "least-squares", "distribution"
+]
+
+CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
+"""Those that may name users' code, or be objects."""
+SHARED_OPTIONS = frozenset(
+    {"problem", "arg", "algorithm", "policy", "seed", "batch", "window", "gamma", "steps_table"}
+)
+"""Those that every algorithm takes."""
 
 
 class _Model(BaseModel):
@@ -66,7 +87,7 @@ class Options(_Model):
 
     problem: str
     arg: Annotated[dict[str, Any], BeforeValidator(arguments)] = {}
-    algorithm: Literal["isac", "is"] = "isac"
+    algorithm: Literal["auto", "isac", "is", "td", "collect"] | None = None
     policy: str | None = None
     features: str | None = None
     initial: Vector | None = None
@@ -77,6 +98,19 @@ class Options(_Model):
     gamma: float = Field(1.0, ge=0, le=1)
     lambda_: float | None = Field(None, ge=0, le=1)
     starts: int | None = Field(None, ge=0, le=10**6)
+    width: int | None = Field(None, ge=1, le=10_000)
+    fresh: int | None = Field(None, ge=0, le=10**6)
+    steps_table: bool = False
+    target: Vector | None = None
+    behaviour: Vectors | None = None
+    rotate: Count | None = None
+    source: str | None = None
+    method: Method | None = None
+    ratios: Literal["own", "mixture"] | None = None
+    restart: str | None = None
+    end_after: Count | None = None
+    end_correction: float | None = Field(None, ge=1)
+    halving: int | None = Field(None, ge=1)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump() | {"arg": {key: literals.to_json(value) for key, value in self.arg.items()}}
@@ -117,8 +151,10 @@ def split(given: Mapping[str, Any]) -> tuple[dict[str, Any], Budget, Placement]:
 def _explain(error: Any) -> str:
     key = str(error["loc"][0])
     if error["type"] == "extra_forbidden":
-        known = [*Options.model_fields, *Budget.model_fields, *Placement.model_fields]
+        known = ["name", "store", *Options.model_fields, *Budget.model_fields, *Placement.model_fields]
         return f"unknown option {key!r}.{nearest(key, known)}"
+    if error["type"] == "missing":
+        return f"the option {key} is needed"
     if error["type"] == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"unknown {key} {error['input']!r}.{nearest(str(error['input']), choices)}"

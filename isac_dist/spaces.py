@@ -32,6 +32,7 @@ class Space:
         self.width = len(self.low)
         self.scalar: bool = description["type"] == "discrete"
         self.nested = "parts" in description
+        self.flat = not self.nested and len(description["shape"]) <= 1
         self.dtype = np.result_type(np.int8, *(leaf["dtype"] for leaf in leaves))
         if self.dtype.kind != "f":
             self.dtype = np.dtype(np.int64)
@@ -95,6 +96,16 @@ class Space:
         if not np.logical_or.reduceat(flags, np.cumsum(self.levels) - self.levels).all():
             raise InputError("an action_mask allows no action")
         return np.asarray(flags)
+
+
+def number_at(rows: Array, i: int) -> Any:
+    """What `Space.restore` gives for row i of a scalar space, in a form that compiles."""
+    return rows[i, 0]
+
+
+def row_at(rows: Array, i: int) -> Any:
+    """The same for any other flat space."""
+    return rows[i].copy()
 
 
 def _describe(space: Any, depth: int) -> Description:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from isac_dist.arrays import Array
+from isac_dist.compiling import kernel
 
 
 def log_mixture(log_probs: Sequence[Array], counts: Sequence[int]) -> Array:
@@ -42,3 +43,14 @@ def effective_sample_size(weights: Array) -> float:
         return 0.0
     relative = weights / peak
     return float(relative.sum() ** 2 / (relative @ relative))
+
+
+@kernel
+def prefix_sums(log_probs: Array, offsets: Array) -> Array:
+    """For each step, the log-probability of its episode's actions up to and including its own."""
+    totals = np.empty(len(log_probs))
+    for episode in range(len(offsets) - 1):
+        total = 0.0
+        for step in range(offsets[episode], offsets[episode + 1]):
+            totals[step] = total = total + log_probs[step]
+    return totals

@@ -113,7 +113,7 @@ class Holder:
         return self._earlier + (0 if self._began is None else time.monotonic() - self._began)
 
     def start_clock(self) -> None:
-        self._began = time.monotonic()
+        self._began = self._began or time.monotonic()
 
     def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
         """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""

@@ -13,7 +13,10 @@ class Lease(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The episodes of one iteration, shared in equal stretches among consecutive policy versions."""
+    """The episodes of one iteration, shared in equal stretches among consecutive policy versions.
+
+    Iteration 0 stands for none: such a batch only checks a result.
+    """
 
     iteration: int
     first_episode: int

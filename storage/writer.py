@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from isac_dist.arrays import Array, stretches
+from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import OwnershipError
 from isac_dist.learners.base import Plan
@@ -54,9 +54,8 @@ class RunWriter:
 
     def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
         """Store those of these consecutive episodes that are not stored yet."""
-        chunk_steps = _CHUNK_BYTES * episodes.steps // episodes.nbytes + 1
-        for start, stop in stretches(episodes.offsets[:-1] // chunk_steps):
-            self._add_chunk(episodes.part(start, stop), iteration)
+        for _, piece in episodes.pieces(_CHUNK_BYTES * episodes.steps // episodes.nbytes):
+            self._add_chunk(piece, iteration)
 
     def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
         """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
@@ -76,6 +75,26 @@ class RunWriter:
             return add_batch(connection, run, plan)
 
         return self.write(work)
+
+    def add_policy(self, number: int, parameters: list[float]) -> None:
+        """A policy outside the plan of batches, unless it is there already."""
+        key = {"run": self.lease.run, "policy": number}
+
+        def work(connection: sa.Connection) -> None:
+            if not connection.execute(sa.select(schema.policies.c.policy).filter_by(**key)).first():
+                connection.execute(_INSERT["policies"], key | {"parameters": parameters})
+
+        self.write(work)
+
+    def describe(self, facts: Mapping[str, object]) -> None:
+        """Add to the run's description."""
+        this_run = schema.runs.c.name == self.lease.run
+
+        def work(connection: sa.Connection) -> None:
+            known = connection.execute(sa.select(schema.runs.c.description).where(this_run)).scalar_one()
+            connection.execute(schema.runs.update().where(this_run).values(description=known | facts))
+
+        self.write(work, alone=True)
 
     def save_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
         data = codec.encode_arrays(arrays)

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from isac_dist.arrays import typical
 from isac_dist.estimators import importance
 from isac_dist.estimators import isac as isac_module
 from isac_dist.estimators.isac import isac, window_starts, window_systems
 from isac_dist.estimators.lstd import Lstd
-from isac_dist.features import Context, Features, make_features, typical
+from isac_dist.features import Context, Features, make_features
 from tests.support import filled_window, finite_differences, setting
 
 CASES = {

@@ -1,8 +1,12 @@
 """Ray only places the work."""
 
+from pathlib import Path
+
 import pytest
+from gymnasium.spaces import Discrete
 
 import isac_dist as isac
+from isac_dist.streams import Streams
 from tests.support import contents
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
@@ -14,3 +18,51 @@ def test_actors_give_the_same_run_as_one_process(store, problem, workers):
     isac.optimize(problem, name="alone", workers=0, **options)
     isac.optimize(problem, name="spread", workers=workers, store=store, **options)
     assert contents("spread", store) == contents("alone")
+
+
+def test_td_on_actors():
+    for name, workers in (("alone", 0), ("spread", 2)):
+        isac.optimize("gridworld", name=name, algorithm="td", batch=50, iterations=3, workers=workers)
+    assert contents("spread") == contents("alone")
+
+
+DYING = """
+import os, pathlib, gymnasium
+from neighbour import FATAL_SEED
+
+class Dying(gymnasium.Wrapper):
+    def __init__(self, deaths=0):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.deaths, self.record = deaths, pathlib.Path(__file__).with_name("deaths")
+
+    def reset(self, *, seed=None, options=None):
+        if seed == FATAL_SEED and len(self.record.read_text()) < self.deaths:
+            self.record.write_text(self.record.read_text() + "x")
+            os._exit(1)
+        return self.env.reset(seed=seed)
+"""
+
+
+def test_a_simulator_that_kills_its_process():
+    Path("model").mkdir()
+    Path("model/dying.py").write_text(DYING)
+    Path("model/neighbour.py").write_text(f"FATAL_SEED = {Streams(0).reset_seed(13)}")
+    Path("model/deaths").touch()
+    options = {"problem": "model/dying.py:Dying", "algorithm": "is", "batch": 10, "iterations": 3}
+    isac.optimize(name="calm", workers=0, **options)
+    isac.optimize(name="once", workers=2, arg={"deaths": 1}, **options)
+    assert Path("model/deaths").read_text() == "x" and contents("once") == contents("calm")
+    with pytest.raises(isac.IsacError, match=r"episode 13 failed: its process died.*isac resume always"):
+        isac.optimize(name="always", workers=2, arg={"deaths": 99}, **options)
+    assert len(Path("model/deaths").read_text()) <= 5
+
+
+def test_objects_reach_the_actors():
+    def step(state, action, rng):
+        return state, action * rng.normal(1.0), True
+
+    one_step = isac.Simulator(lambda rng: 0, step, Discrete(1), Discrete(2))
+    for name, workers in (("alone", 0), ("spread", 2)):
+        options = {"algorithm": "isac", "features": lambda state: [1.0], "iterations": 3}
+        isac.optimize(one_step, name=name, workers=workers, **options)
+    assert contents("spread") == contents("alone")

@@ -85,7 +85,8 @@ def test_resuming_reads_the_window_only(monkeypatch):
     decode, read = codec.decode_episodes, []
     monkeypatch.setattr(codec, "decode_episodes", lambda data: read.append(decode(data)) or read[-1])
     isac.resume("a", iterations=33, workers=0)
-    assert [number for part in read for number in part.numbers] == list(range(260, 330))
+    replayed, learned = range(250, 300), range(260, 330)
+    assert [number for part in read for number in part.numbers] == [*replayed, *learned]
 
 
 def test_options_keep_their_values_and_types(store):

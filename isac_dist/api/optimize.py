@@ -4,61 +4,88 @@ import functools
 from typing import Any
 
 from isac_dist.actors.session import Listener, Session
+from isac_dist.api.continuity import require_unchanged, source_facts
 from isac_dist.api.run import Run
+from isac_dist.config import with_config
 from isac_dist.errors import InputError, nearest
-from isac_dist.experiment import Experiment, make_learner
-from isac_dist.options import Budget, Options, Placement, split
+from isac_dist.experiment import Experiment, make_learner, named
+from isac_dist.options import CODE_OPTIONS, Budget, Options, Placement, split
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.ownership import create_run, take_over
 from isac_dist.storage.reader import RunReader
 
-_DEFAULT_BUDGET = Budget(iterations=200)
 
-
-def optimize(
-    problem: Any,
-    *,
-    name: str | None = None,
-    store: StoreName = None,
-    progress: Listener | None = None,
-    **options: Any,
-) -> Run:
+def optimize(problem: Any = None, *, progress: Listener | None = None, **options: Any) -> Run:
     """Start a run on `problem`, and return it when its budget is spent.
 
-    `options` are those of `isac run`, spelled as keywords: `max_steps`, `lambda_`, `arg={"key": value}`.
-    `progress` is called several times a second with how far the run has come.
+    The problem is a name, `file.py:name`, `module:name`, an environment, a Simulator, or a function that
+    makes one. `options` are those of `isac run`, as keywords: `name`, `store`, `max_steps`, `lambda_`,
+    `arg={"key": value}`. `progress` is called several times a second with how far the run has come.
     """
-    given, budget, placement = split({"problem": problem, **options})
-    budget = budget or _DEFAULT_BUDGET
-    location, experiment = Location.of(store), Experiment.new(given)
+    given, budget, placement = split(with_config({"problem": problem, **options}))
+    name, location = given.pop("name", None), Location.of(given.pop("store", None))
+    if "problem" not in given:
+        raise InputError("name a problem, such as queue, CartPole-v1 or file.py:name")
+    experiment = Experiment.new(given, width=max(4, placement.workers or 0))
     learner, chosen = make_learner(experiment.task), experiment.task.options
-    state = learner.init()
-    columns = {
-        "problem": chosen.problem,
-        "algorithm": chosen.algorithm,
-        "options": chosen.to_json(),
-        "budget": budget.model_dump(),
-        "description": experiment.description(),
-    }
-    with Database(location, create=True) as database:
+    state, description = learner.init(budget.episodes), experiment.description()
+    with Database(location, create=not chosen.source) as database:
+        if chosen.source:
+            description["source"] = source_facts(RunReader(database, chosen.source), experiment)
+            budget = budget or Budget(episodes=description["source"]["episodes"])
+        budget = budget or experiment.budget
+        columns = {"problem": chosen.problem, "algorithm": chosen.algorithm, "options": chosen.to_json()}
+        columns |= {"budget": budget.model_dump(), "description": description}
         claim = functools.partial(create_run, database, name, columns, state, [learner.plan(state)])
-        return Run(location, Session(database, experiment, placement).run(claim, budget, progress))
+        return Run(
+            location,
+            Session(database, experiment, placement).run(claim, budget, progress),
+            experiment.task.objects,
+        )
 
 
-def resume(name: str, *, store: StoreName = None, progress: Listener | None = None, **options: Any) -> Run:
-    """Continue a run. `options` are a placement, and a budget of totals that replaces the stored one."""
-    others, budget, placement = split(options)
-    for key in others:
+def collect(
+    problem: Any = None, *, parameters: Any = None, progress: Listener | None = None, **options: Any
+) -> Run:
+    """Play fixed policies into the store, sharing `episodes` equally among them.
+
+    `parameters` is one vector or a list of vectors. For a policy of one parameter, a list of numbers is
+    that many policies.
+    """
+    given = with_config({"problem": problem, "parameters": parameters, **options})
+    given["behaviour"] = given.pop("parameters", None)
+    return optimize(progress=progress, **given | {"algorithm": "collect"})
+
+
+def resume(
+    name: str,
+    *,
+    store: StoreName = None,
+    progress: Listener | None = None,
+    allow_changes: bool = False,
+    **options: Any,
+) -> Run:
+    """Continue a run. `options` are a placement, and a budget of totals that replaces the stored one.
+
+    Whatever was passed as an object (`problem`, `policy`, `features`, `restart`) is passed again, and a
+    file that has moved can be named again. A simulator or policy that no longer agrees with the stored
+    episodes is refused, unless `allow_changes`.
+    """
+    again, budget, placement = split(options)
+    for key in again.keys() - CODE_OPTIONS:
         if key in Options.model_fields:
             raise InputError(f"{key} is fixed when a run starts; resume takes only a budget and a placement")
         raise InputError(
             f"unknown option {key!r}.{nearest(key, [*Budget.model_fields, *Placement.model_fields])}"
         )
-    location = Location.of(store)
+    location, (names, objects) = Location.of(store), named(again)
     with Database(location) as database:
-        record = RunReader(database, name).record()
+        reader = RunReader(database, name)
+        record = reader.record()
         budget = budget or Budget.parse(record.budget)
-        experiment = Experiment.of(Options.from_json(record.options))
+        experiment = Experiment.of(Options.from_json(record.options | names), objects)
+        require_unchanged(reader, experiment, allow_changes)
         claim = functools.partial(take_over, database, name, budget.model_dump())
-        return Run(location, Session(database, experiment, placement).run(claim, budget, progress))
+        Session(database, experiment, placement).run(claim, budget, progress)
+    return Run(location, name, experiment.task.objects)

@@ -1,7 +1,7 @@
 """A stored run, as users read it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from isac_dist.errors import InputError
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from isac_dist.policies.trained import TrainedPolicy
 
 
-def open_run(name: str, *, store: StoreName = None) -> "Run":
-    run = Run(Location.of(store), name)
+def open_run(name: str, *, store: StoreName = None, policy: Any = None) -> "Run":
+    """`policy` is needed only to use the policy of a run that was given its own as an object."""
+    run = Run(Location.of(store), name, None if policy is None else {"policy": policy})
     run.record()
     return run
 
@@ -26,8 +27,8 @@ def open_run(name: str, *, store: StoreName = None) -> "Run":
 class Run:
     """Each property reads the store afresh, so it follows a run that is still going."""
 
-    def __init__(self, location: Location, name: str) -> None:
-        self.location, self.name = location, name
+    def __init__(self, location: Location, name: str, objects: Mapping[str, Any] | None = None) -> None:
+        self.location, self.name, self.objects = location, name, objects or {}
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.location}>"
@@ -53,6 +54,7 @@ class Run:
 
     @property
     def policy(self) -> "TrainedPolicy":
+        """The final policy; for `td`, the target."""
         return self._policy(self.parameters)
 
     def policy_at(self, iteration: int) -> "TrainedPolicy":
@@ -91,14 +93,13 @@ class Run:
             yield RunReader(database, self.name)
 
     def _policy(self, parameters: Any) -> "TrainedPolicy":
-        from isac_dist.policies.catalogue import make_policy
         from isac_dist.policies.trained import TrainedPolicy
-        from isac_dist.spaces import Space
 
         record = self.record()
-        spaces = (Space(record.description[key]) for key in ("observation_space", "action_space"))
-        family = make_policy(record.options["policy"], *spaces)
-        return TrainedPolicy(family, family.checked(parameters, "the stored policy"))
+        parameters = record.options["target"] if record.algorithm == "td" else parameters
+        return TrainedPolicy(
+            record.options["policy"], record.description, parameters, self.objects.get("policy")
+        )
 
 
 def history_row(row: Iteration) -> dict[str, Any]:
@@ -129,6 +130,8 @@ def summarise(reader: RunReader, record: RunRecord) -> dict[str, Any]:
         "message": record.message,
         "costs": record.description["costs"],
         **(history_row(latest[0]) if latest else unstarted),
+        "finished": latest[0].finished if latest else None,
+        "repeatable": record.description.get("repeatable"),
         "optimum": record.description["optimum"],
         **record.outcome,
     }

@@ -1,11 +1,13 @@
 """The `isac` command. It parses, calls the Python API and prints; heavy imports wait until needed."""
 
+import importlib
 import logging
+import pkgutil
 import sys
 
 import typer
 
-from isac_dist.cli import reading, running
+from isac_dist.cli import commands
 from isac_dist.errors import InputError, IsacError
 
 app = typer.Typer(
@@ -15,8 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (running.run, running.resume, reading.runs, reading.show, reading.sql):
-    app.command()(command)
+for module in pkgutil.iter_modules(commands.__path__):
+    for command in importlib.import_module(f"{commands.__name__}.{module.name}").COMMANDS:
+        app.command()(command)
 
 
 class _Notices(logging.Handler):

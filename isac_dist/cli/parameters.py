@@ -22,3 +22,25 @@ MaxSeconds = Annotated[float | None, option("Budget: seconds of work in all.")]
 
 Workers = Annotated[int | None, option("Simulator actors; 0 works in this process. Default: one a core.")]
 StepTimeout = Annotated[float | None, option("Seconds that one reset or step may take. Default: 60.")]
+
+Problem = Annotated[
+    str | None,
+    typer.Argument(
+        help="queue, gridworld, inventory, lqr, a Gymnasium id, file.py:name or module:name.",
+        metavar="PROBLEM",
+        show_default=False,
+    ),
+]
+NewName = Annotated[str | None, option("Default: the problem's name and a number.")]
+Policy = Annotated[
+    str | None, option("threshold, tabular, softmax, gaussian, network[:SIZES] or file.py:name.")
+]
+Features = Annotated[
+    str | None, option("The critic's: polynomial, one-hot, tiles, radial, fourier, file.py:name.")
+]
+Initial = Annotated[str | None, option("First parameters: numbers with commas, or a .npy file.")]
+Seed = Annotated[int | None, option("Default: 0.")]
+Batch = Annotated[int | None, option("Episodes in an iteration.")]
+Gamma = Annotated[float | None, option("The discount. Default: 1.")]
+Arguments = Annotated[list[str] | None, option("For the simulator; repeatable.", metavar="KEY=VALUE")]
+Config = Annotated[str | None, option("A TOML file of options; those given here win.", metavar="FILE")]

@@ -24,8 +24,13 @@ def print_runs(runs: list[dict[str, Any]], as_json: bool) -> None:
 def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
     summary = run.summary()
     if as_json:
+        extras = {
+            key: summary[key] for key in ("fresh", "finished", "repeatable") if summary.get(key) is not None
+        }
         print_json(
-            {key: summary[key] for key in ("name", "status", "parameters")} | {"history": run.history()}
+            {key: summary[key] for key in ("name", "status", "parameters")}
+            | {"history": run.history()}
+            | extras
         )
         return
     costs = summary["costs"]
@@ -41,7 +46,12 @@ def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
         "parameters": cell(summary["parameters"]),
         "estimate": estimate_text(summary, costs),
         "caution": summary.get("doubt"),
+        "fresh": (fresh := summary.get("fresh"))
+        and f"{estimate_text(fresh, costs)}, from {fresh['steps']:,} more steps",
         **_exact_lines(summary),
+        "converged": summary["finished"],
+        "seeding": summary["repeatable"] is False
+        and "the simulator ignores its seed, so the run is not repeatable",
         "note": summary["message"],
     }
     for label, text in lines.items():

@@ -1,7 +1,7 @@
 """A number with its doubt."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.special import stdtrit
 
@@ -28,6 +28,19 @@ class Estimate(NamedTuple):
             return -math.inf, math.inf
         half = float(stdtrit(self.ess - 1, 0.975)) * self.stderr * math.sqrt(self.ess / (self.ess - 1))
         return self.value - half, self.value + half
+
+    def as_json(self) -> dict[str, Any]:
+        """A number that is not finite becomes None."""
+        value, stderr, low, high = (
+            x if math.isfinite(x) else None for x in (self.value, self.stderr, *self.interval)
+        )
+        return {
+            "estimate": value,
+            "stderr": stderr,
+            "interval": [low, high],
+            "ess": self.ess,
+            "reliable": not self.doubt,
+        }
 
     @property
     def doubt(self) -> str | None:

@@ -6,14 +6,13 @@ it terminated or met the time limit.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.compiling import kernel
 from isac_dist.episodes import Episodes
-from isac_dist.features import Features, rows_of
+from isac_dist.features import Features, Matrix, rows_of
 
 _NUMBERS_AT_ONCE = 2**20
 
@@ -26,17 +25,16 @@ class Lstd:
 
     def each(self, episodes: Episodes) -> Array:
         """A(xᵢ) and b(xᵢ) for every episode: [episodes, k, k + 1]."""
-        count, size = len(episodes), self.features.size
-        systems = np.zeros((count, size, size + 1))
-        for rows, steps in self._pieces(episodes):
-            _accumulate(systems[rows], np.ones(rows.stop - rows.start), *steps)
+        systems = np.zeros((len(episodes), self.features.size, self.features.size + 1))
+        for places, piece in self._pieces(episodes):
+            self._add(systems[places], piece, np.ones(piece.steps))
         return systems
 
     def total(self, episodes: Episodes, weights: Array) -> Array:
         """`weights @ each(episodes)`, without holding a system for every episode."""
         system = np.zeros((1, self.features.size, self.features.size + 1))
-        for rows, steps in self._pieces(episodes):
-            _accumulate(system, weights[rows], *steps)
+        for places, piece in self._pieces(episodes):
+            self._add(system, piece, np.repeat(weights[places], piece.lengths))
         return np.asarray(system[0])
 
     def residuals(self, episodes: Episodes, left: Array, solution: Array) -> Array:
@@ -46,20 +44,48 @@ class Lstd:
             return np.asarray(self.features.function(observations, times) @ np.stack([left, solution], 1))
 
         small = Lstd(Features(2, project), self.gamma, self.lambda_)
-        parts = [small.each(episodes.part(rows.start, rows.stop)) for rows in self._slices(episodes)]
-        return np.asarray(np.concatenate(parts)[:, 0, 1:].sum(axis=1))
+        systems = np.concatenate([small.each(piece) for _, piece in self._pieces(episodes)])
+        return np.asarray(systems[:, 0, 1:].sum(axis=1))
 
-    def _slices(self, episodes: Episodes) -> Iterator[slice]:
-        steps = max(_NUMBERS_AT_ONCE // min(self.features.size, 256), 1)
-        edges = np.unique(np.searchsorted(episodes.offsets, np.arange(0, episodes.steps, steps), "right") - 1)
-        return map(slice, edges.tolist(), [*edges[1:].tolist(), len(episodes)])
+    def _pieces(self, episodes: Episodes) -> Iterator[tuple[slice, Episodes]]:
+        return episodes.pieces(_NUMBERS_AT_ONCE // min(self.features.size, 256))
 
-    def _pieces(self, episodes: Episodes) -> Iterator[tuple[slice, tuple[Any, ...]]]:
-        for rows in self._slices(episodes):
-            part = episodes.part(rows.start, rows.stop)
-            matrix = rows_of(self.features.function(part.observations, part.times))
-            features = matrix.data, matrix.indices, matrix.indptr
-            yield rows, (*features, part.rewards, part.offsets, self.gamma, self.lambda_)
+    def _add(self, systems: Array, piece: Episodes, weights: Array) -> None:
+        matrix, ones = self.features.function(piece.observations, piece.times), np.ones(piece.steps)
+        discounts = self.gamma * ones
+        accumulate(
+            systems, matrix, piece.rewards, piece.offsets, weights, ones, discounts, self.lambda_ * discounts
+        )
+
+
+def accumulate(
+    systems: Array,
+    features: Matrix,
+    rewards: Array,
+    offsets: Array,
+    weights: Array,
+    scales: Array,
+    discounts: Array,
+    carries: Array,
+) -> None:
+    """Add Σₘ weightsₘ φₘ xₘᵀ to each episode's system, or to the one system if there is only one.
+
+    xₘ = scalesₘ (discountsₘ φₘ₊₁ − φₘ, rₘ) + carriesₘ xₘ₊₁. With constants 1, γ and γλ this is Eq. 3 with
+    its two sums exchanged, so that a step costs k for each feature that is not zero, rather than k².
+    """
+    matrix = rows_of(features)
+    _accumulate(
+        systems,
+        matrix.data,
+        matrix.indices,
+        matrix.indptr,
+        rewards,
+        offsets,
+        weights,
+        scales,
+        discounts,
+        carries,
+    )
 
 
 def inverse(matrix: Array) -> Array:
@@ -76,35 +102,33 @@ def inverse(matrix: Array) -> Array:
 @kernel
 def _accumulate(
     systems: Array,
-    weights: Array,
     values: Array,
     columns: Array,
     edges: Array,
     rewards: Array,
     offsets: Array,
-    gamma: float,
-    lambda_: float,
+    weights: Array,
+    scales: Array,
+    discounts: Array,
+    carries: Array,
 ) -> None:
-    """Add each weighted episode to its own system, or all to the one system if there is only one.
-
-    Eq. 3 with its two sums exchanged: φₘ multiplies the decayed sum of all that follows it. That sum,
-    `ahead`, is one dense row, so a step costs k for each feature that is not zero.
-    """
     size = systems.shape[1]
-    ahead = np.empty(size + 1)
+    ahead = np.zeros(size + 1)
     for episode in range(len(offsets) - 1):
-        system = systems[min(episode, len(systems) - 1)]
+        system, last = systems[min(episode, len(systems) - 1)], offsets[episode + 1] - 1
         ahead[:] = 0.0
-        for step in range(offsets[episode + 1] - 1, offsets[episode] - 1, -1):
-            ahead[size] += rewards[step]
+        for step in range(last, offsets[episode] - 1, -1):
+            scale, carry = scales[step], carries[step]
+            if step < last:
+                for j in range(size + 1):
+                    ahead[j] *= carry
+                for entry in range(edges[step + 1], edges[step + 2]):
+                    ahead[columns[entry]] += scale * discounts[step] * values[entry]
+            ahead[size] += scale * rewards[step]
             for entry in range(edges[step], edges[step + 1]):
-                ahead[columns[entry]] -= values[entry]
+                ahead[columns[entry]] -= scale * values[entry]
             for entry in range(edges[step], edges[step + 1]):
-                factor, row = weights[episode] * values[entry], columns[entry]
+                factor, row = weights[step] * values[entry], columns[entry]
                 if factor != 0.0:
                     for j in range(size + 1):
                         system[row, j] += factor * ahead[j]
-            for j in range(size + 1):
-                ahead[j] *= gamma * lambda_
-            for entry in range(edges[step], edges[step + 1]):
-                ahead[columns[entry]] += gamma * values[entry]

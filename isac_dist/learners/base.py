@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from isac_dist.arrays import Array
+from isac_dist.errors import InputError
 from isac_dist.estimators.estimate import Estimate
-from isac_dist.options import Options
+from isac_dist.options import CODE_OPTIONS, Options
 from isac_dist.policies.base import Policy
+from isac_dist.policies.catalogue import make_policy
+from isac_dist.references import is_object_label
 from isac_dist.window import Window
 
 State: TypeAlias = Mapping[str, Array]
@@ -15,12 +20,32 @@ State: TypeAlias = Mapping[str, Array]
 
 
 class Task(NamedTuple):
-    """All that a learner is told. It holds neither the simulator nor an exact model."""
+    """All that a learner is told. It holds no exact model."""
 
     options: Options
     policy: Policy
     time_limit: int | None
     stated_starts: Array | None
+    objects: Mapping[str, Any]
+    """The options that were passed as objects."""
+
+    @classmethod
+    def of(cls, options: Options, description: Mapping[str, Any], objects: Mapping[str, Any]) -> "Task":
+        for key in CODE_OPTIONS - {"problem", *objects}:
+            if is_object_label(label := getattr(options, key)):
+                raise InputError(f"{key} was the object {label}; pass it again, in Python, as {key}=")
+        policy = make_policy(objects.get("policy", options.policy), description)
+        starts = None if description["starts"] is None else np.array(description["starts"])
+        return cls(options, policy, description["time_limit"], starts, objects)
+
+    def given(self, option: str) -> Any:
+        """The object that was passed for an option, or else its stored value."""
+        return self.objects.get(option, getattr(self.options, option))
+
+    def behaviours(self, what: str) -> Array:
+        """[policies, parameters]. For a policy of one parameter, each number is a policy."""
+        assert self.options.behaviour
+        return self.policy.checked_many(self.options.behaviour, what)
 
 
 class Plan(NamedTuple):
@@ -40,10 +65,15 @@ class Diagnostics:
     estimate: Estimate
     doubt: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    finished: str | None = None
+    """Why more episodes would not pay. It ends a run that has no budget."""
 
 
 class Learner(Protocol):
-    def init(self) -> State: ...
+    """A learner's class also has OPTIONS, those it takes beyond the shared ones, and `defaults(task)`."""
+
+    def init(self, episodes: int | None = None) -> State:
+        """`episodes` is the first budget of episodes, if there is one."""
 
     def plan(self, state: State) -> Plan: ...
 

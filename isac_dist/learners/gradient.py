@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.arrays import Array, typical
 from isac_dist.errors import IsacError
 from isac_dist.estimators import importance
 from isac_dist.estimators.estimate import Estimate
 from isac_dist.estimators.isac import isac, window_starts, window_systems
 from isac_dist.estimators.lstd import Lstd
-from isac_dist.features import Context, default_features, make_features, typical
+from isac_dist.features import Context, default_features, make_features
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.weights import normalised
 from isac_dist.window import Weighted, Window
@@ -24,14 +24,18 @@ _STEP_DIVERGENCE = 0.1
 class GradientLearner:
     """`--algorithm is`: Eq. 9."""
 
+    OPTIONS = frozenset({"initial", "step_size", "fresh", "features", "lambda_", "starts"})
+    """It has no critic, but takes a critic's options so that one command serves to compare the two."""
+
     def __init__(self, task: Task) -> None:
         self._task, self._options = task, task.options
+        task.policy.checked(task.options.initial, "initial")
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
         return {"batch": 20, "window": 1000}
 
-    def init(self) -> State:
+    def init(self, episodes: int | None = None) -> State:
         return {
             "parameters": np.array(self._options.initial),
             "step_size": np.array(self._options.step_size or np.inf),
@@ -42,9 +46,14 @@ class GradientLearner:
         return Plan(self._options.batch, state["parameters"][None])
 
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
+        if "centre" not in state:
+            seen = window.episodes.observations
+            centre, spread = typical(seen)
+            calibrated = self._task.policy.calibrated(state["parameters"], seen)
+            state = {**state, "centre": centre, "spread": spread, "parameters": calibrated}
         weighted = window.weigh(state["parameters"])
         returns = window.cached("returns", lambda episodes: episodes.returns(self._options.gamma))
-        state, estimate, doubt = self._estimate(state, window, weighted.log_weights, returns)
+        estimate, doubt = self._estimate(state, window, weighted.log_weights, returns)
         gradient = weighted.scores.pull(estimate.sensitivity)
         step_size = self._step_size(float(state["step_size"]), gradient, weighted)
         with np.errstate(over="ignore"):
@@ -56,8 +65,8 @@ class GradientLearner:
 
     def _estimate(
         self, state: State, window: Window, log_weights: Array, returns: Array
-    ) -> tuple[State, Estimate, str | None]:
-        return state, importance.ordinary(log_weights, returns), None
+    ) -> tuple[Estimate, str | None]:
+        return importance.ordinary(log_weights, returns), None
 
     def _step_size(self, previous: float, gradient: Array, weighted: Weighted) -> float:
         if self._options.step_size is not None:
@@ -85,20 +94,19 @@ class IsacLearner(GradientLearner):
 
     def _critic(self, centre: Array, spread: Array) -> Lstd:
         options, space = self._options, self._task.policy.observation_space
-        assert options.features is not None and options.lambda_ is not None
-        features = make_features(options.features, Context(space, self._task.time_limit, centre, spread))
+        assert options.lambda_ is not None
+        features = make_features(
+            self._task.given("features"), Context(space, self._task.time_limit, centre, spread)
+        )
         return Lstd(features, options.gamma, options.lambda_)
 
     def _estimate(
         self, state: State, window: Window, log_weights: Array, returns: Array
-    ) -> tuple[State, Estimate, str | None]:
-        if "centre" not in state:
-            centre, spread = typical(window.episodes.observations)
-            state = {**state, "centre": centre, "spread": spread}
+    ) -> tuple[Estimate, str | None]:
         self._lstd = lstd = self._lstd or self._critic(state["centre"], state["spread"])
         starts = window_starts(window, lstd.features, self._task.stated_starts)
         estimate = isac(log_weights, window_systems(window, lstd), starts)
-        return state, estimate, _bias(estimate, importance.weighted(log_weights, returns))
+        return estimate, _bias(estimate, importance.weighted(log_weights, returns))
 
 
 def _bias(estimate: Estimate, plain: Estimate) -> str | None:

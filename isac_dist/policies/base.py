@@ -48,6 +48,10 @@ class Policy(ABC):
     """
 
     size: int
+    fixed = 0
+    """How many of the first parameters are constants, which no gradient reaches."""
+    first_action: Array | None = None
+    """The probabilities with which the simulator chooses each episode's first action, if it does."""
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space, self.action_space = observation_space, action_space
@@ -64,29 +68,48 @@ class Policy(ABC):
     def initial(self, seed: int) -> Array:
         return np.zeros(self.size)
 
+    def calibrated(self, parameters: Array, observations: Array) -> Array:
+        """Parameters of the same policy that suit observations like these better as a start."""
+        return parameters
+
     def greedy(self, parameters: Array, observations: Array, masks: Array) -> Array:
         """The likeliest action for each observation."""
         best = self.probabilities(parameters, observations, masks).argmax(axis=1)
         return np.asarray(self.action_space.all_rows()[best])
 
-    def probabilities(self, parameters: Array, observations: Array, masks: Array) -> Array:
+    def probabilities(
+        self, parameters: Array, observations: Array, masks: Array, first: Any = False
+    ) -> Array:
         """[n, actions], the actions in the order of `Space.index`."""
-        log_probs = self.log_probs(parameters, self.every_action(observations, masks))
+        log_probs = self.log_probs(parameters, self.every_action(observations, masks, first))
         return np.exp(log_probs).reshape(len(observations), -1)
 
-    def every_action(self, observations: Array, masks: Array) -> Decisions:
+    def every_action(self, observations: Array, masks: Array, first: Any = False) -> Decisions:
         """Each observation paired with each action in turn."""
         count = self.action_space.count
         if count is None or count > MAX_PAIRS:
             raise InputError(f"probabilities can be listed for up to {MAX_PAIRS:,} discrete actions only")
         actions = np.tile(self.action_space.all_rows(), (len(observations), 1))
-        return Decisions(np.repeat(observations, count, axis=0), actions, np.repeat(masks, count, axis=0))
+        first = np.broadcast_to(first, len(observations))
+        seen, masks, first = (np.repeat(column, count, axis=0) for column in (observations, masks, first))
+        return Decisions(seen, actions, masks, first)
+
+    def table(self, parameters: Array, first: bool = False) -> Array:
+        """The probabilities [observations, actions] on finite spaces, without masks."""
+        rows = self.observation_space.all_rows()
+        return self.probabilities(parameters, rows, np.empty((len(rows), 0), bool), first)
 
     def checked(self, parameters: Any, what: str) -> Array:
         vector = np.array(parameters, float).ravel()
         if len(vector) != self.size:
             raise InputError(f"{what} has {len(vector)} numbers, but the policy takes {self.size}")
         return vector
+
+    def checked_many(self, vectors: list[list[float]], what: str) -> Array:
+        """[policies, size]. Where a policy has one parameter, every number is a policy."""
+        if self.size == 1:
+            return np.concatenate(vectors).reshape(-1, 1)
+        return np.array([self.checked(vector, what) for vector in vectors])
 
     @cached_property
     def pairs(self) -> Decisions | None:
@@ -108,20 +131,27 @@ class Policy(ABC):
         if self.pairs is None or masked or not (self.observation_space.scalar and self.action_space.scalar):
             return self.direct_sampler(parameters), lambda decisions: self.log_probs(parameters, decisions)
         table = self.log_probs(parameters, self.pairs)
-        cumulative = np.cumsum(np.exp(table).reshape(-1, self.action_space.levels[0]), axis=1)
-        if not np.allclose(cumulative[:, -1], 1):
+        shape = self.observation_space.levels[0], self.action_space.levels[0]
+        probabilities = np.exp(table[: shape[0] * shape[1]]).reshape(shape)
+        if not np.allclose(probabilities.sum(axis=1), 1):
             raise InputError(f"the policy's probabilities do not sum to one at the parameters {parameters}")
-        lowest = int(self.observation_space.low[0]), int(self.action_space.low[0])
-        sampler = Sampler(_sample_from_table, (cumulative / cumulative[:, -1:], *lowest))
-        return sampler, lambda decisions: table[self.pair_index(decisions)]
+        return self.table_sampler(probabilities), lambda decisions: table[self.pair_index(decisions)]
+
+    def table_sampler(self, probabilities: Array) -> Sampler:
+        """From a row of probabilities for each observation, or one row for all."""
+        cumulative = probabilities.cumsum(axis=1)
+        lowest = int(self.observation_space.low[0]) if len(probabilities) > 1 else 0
+        return Sampler(
+            sample_from_table, (cumulative / cumulative[:, -1:], lowest, int(self.action_space.low[0]))
+        )
 
 
-def _sample_from_table(
+def sample_from_table(
     arguments: tuple[Array, int, int], observations: Array, actions: Array, i: int, mask: Array, stream: Array
 ) -> None:
     cumulative, first_observation, first_action = arguments
     # An observation outside its space is reported with its episode; until then it must not be an index.
-    state = min(max(observations[i, 0] - first_observation, 0), len(cumulative) - 1)
+    state = min(max(int(observations[i, 0]) - first_observation, 0), len(cumulative) - 1)
     threshold = uniform(stream)
     action = first_action
     for j in range(cumulative.shape[1] - 1):

@@ -1,6 +1,7 @@
 """The built-in policies by name, and the default for a pair of spaces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,24 +10,40 @@ from isac_dist.errors import InputError
 from isac_dist.monomials import MAX_TERMS, Terms, make_terms, products
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
-from isac_dist.policies.distributions import Softmax
+from isac_dist.policies.custom import CustomFamily
+from isac_dist.policies.distributions import Distribution, Softmax
+from isac_dist.policies.gaussian import Gaussian
+from isac_dist.policies.given import GivenFirstAction
+from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Linear, Table, Threshold
+from isac_dist.references import is_object_label, is_reference, resolve
 from isac_dist.spaces import Space
 
 MAX_PARAMETERS = 1_000_000
 
 
 def default_policy(observations: Space, actions: Space) -> str:
+    if actions.count is None:
+        return "gaussian"
     return "tabular" if observations.scalar else "softmax"
 
 
-def make_policy(spec: str, observations: Space, actions: Space) -> Policy:
-    policy = specs.build(spec, BUILT_IN, "policy", observations, actions)
+def is_built_in(spec: str) -> bool:
+    return not (is_object_label(spec) or is_reference(spec)) or spec.partition(":")[0].lower() in BUILT_IN
+
+
+def make_policy(source: Any, description: Mapping[str, Any]) -> Policy:
+    """From a built-in name, a reference to a user's policy, or that policy, for a described problem."""
+    spaces = Space(description["observation_space"]), Space(description["action_space"])
+    if isinstance(source, str) and is_built_in(source):
+        policy = specs.build(source, BUILT_IN, "policy", *spaces)
+    else:
+        given = resolve(source) if isinstance(source, str) else source
+        policy = CustomFamily(given() if isinstance(given, type) else given, *spaces)
     if policy.size > MAX_PARAMETERS:
-        raise InputError(
-            f"the policy {spec!r} has {policy.size:,} parameters; the limit is {MAX_PARAMETERS:,}"
-        )
-    return policy
+        raise InputError(f"the policy has {policy.size:,} parameters; the limit is {MAX_PARAMETERS:,}")
+    first_action = description.get("first_action")
+    return policy if first_action is None else GivenFirstAction(policy, np.array(first_action))
 
 
 def _threshold(observations: Space, actions: Space, slope: float = 0.1) -> Policy:
@@ -38,24 +55,49 @@ def _threshold(observations: Space, actions: Space, slope: float = 0.1) -> Polic
 def _tabular(observations: Space, actions: Space) -> Policy:
     if observations.count is None:
         raise InputError("the tabular policy needs discrete observations; try --policy softmax")
-    distribution = _softmax_over(actions)
+    distribution = _distribution(actions)
     table = Table(observations, observations.count, distribution.width)
     return ComposedPolicy(observations, actions, table, distribution)
 
 
 def _softmax(observations: Space, actions: Space, degree: float | None = None) -> Policy:
-    distribution = _softmax_over(actions)
+    if actions.count is None:
+        raise InputError("the softmax policy needs discrete actions; try --policy gaussian")
+    return _linear(observations, actions, degree)
+
+
+def _gaussian(observations: Space, actions: Space, degree: float | None = None) -> Policy:
+    if actions.count is not None:
+        raise InputError("the gaussian policy needs Box actions; try --policy softmax")
+    return _linear(observations, actions, degree)
+
+
+def _linear(observations: Space, actions: Space, degree: float | None) -> Policy:
+    distribution = _distribution(actions)
     linear = Linear(_inputs(observations, degree), distribution.width)
     return ComposedPolicy(observations, actions, linear, distribution)
 
 
-def _softmax_over(actions: Space) -> Softmax:
-    if actions.count is None:
-        raise InputError("this policy needs discrete actions")
-    return Softmax(actions)
+def _network(observations: Space, actions: Space, *sizes: float) -> Policy:
+    if len(sizes) > 8:
+        raise InputError("a network has at most 8 hidden layers")
+    distribution = _distribution(actions)
+    hidden = [specs.whole(size, "a layer's size", 4096) for size in sizes or (32,)]
+    network = Multilayer(_inputs(observations, None, constant=False), hidden, distribution.width)
+    return ComposedPolicy(observations, actions, network, distribution)
 
 
-def _inputs(space: Space, degree: float | None) -> Terms:
+def _distribution(actions: Space) -> Distribution:
+    if actions.count is not None:
+        return Softmax(actions)
+    if actions.categorical.any() or actions.dtype.kind != "f":
+        raise InputError(
+            "actions must be all discrete or all floating-point; for whole numbers use MultiDiscrete"
+        )
+    return Gaussian(actions)
+
+
+def _inputs(space: Space, degree: float | None, constant: bool = True) -> Terms:
     """The observation's numbers, a constant, and an indicator for each category.
 
     With a degree, categories count as numbers too, divided by the largest of them.
@@ -73,11 +115,13 @@ def _inputs(space: Space, degree: float | None) -> Terms:
         for value in range(int(space.low[column]), int(space.high[column]) + 1)
     ]
     numbers = products(np.flatnonzero(~space.categorical).tolist(), 1)
-    return make_terms([*numbers, ()], indicators, np.zeros(space.width), scale)
+    return make_terms(numbers + [()] * constant, indicators, np.zeros(space.width), scale)
 
 
 BUILT_IN: dict[str, Callable[..., Policy]] = {
     "threshold": _threshold,
     "tabular": _tabular,
     "softmax": _softmax,
+    "gaussian": _gaussian,
+    "network": _network,
 }

@@ -1,59 +1,45 @@
 """A policy made of a network and a distribution, which every built-in one is."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.episodes import Decisions
-from isac_dist.policies.base import Linearisation, Policy, Sampler
+from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.distributions import Distribution
 from isac_dist.policies.networks import Network, Outputs
+from isac_dist.policies.piecewise import PiecewisePolicy
 from isac_dist.spaces import Space
 
-_PIECE = 2**17  # Numbers computed at a time: they stay in the processor's cache.
-_KEPT = 2**26  # Numbers that a linearisation may hold; past that, each product computes them again.
 
-
-class ComposedPolicy(Policy):
+class ComposedPolicy(PiecewisePolicy):
     """The parameters are the network's, followed by the distribution's own."""
 
     def __init__(self, observations: Space, actions: Space, network: Network, distribution: Distribution):
         super().__init__(observations, actions)
         self.network, self.distribution = network, distribution
+        self.fixed = network.fixed
         self.size = network.size + len(distribution.shared)
+        self.footprint = network.footprint + distribution.width + 2 * len(distribution.shared)
 
     def initial(self, seed: int) -> Array:
         return np.concatenate([self.network.initial(seed), self.distribution.shared])
 
-    def log_probs(self, parameters: Array, decisions: Decisions) -> Array:
-        pieces = self._pieces(len(decisions.actions))
-        return np.concatenate([self._piece(parameters, decisions.part(rows))[0] for rows in pieces])
+    def calibrated(self, parameters: Array, observations: Array) -> Array:
+        own, shared = np.split(parameters, [self.network.size])
+        return np.concatenate([self.network.calibrated(own, observations), shared])
 
-    def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation:
-        count = len(decisions.actions)
-        pieces = self._pieces(count)
-        kept = []
-        if count * (self.network.footprint + self.distribution.width) <= _KEPT:
-            kept = [self._piece(parameters, decisions.part(rows)) for rows in pieces]
-
-        def each() -> Iterable[tuple[Array, Array, Outputs]]:
-            return kept or (self._piece(parameters, decisions.part(rows)) for rows in pieces)
-
-        def pull(weights: Array) -> Array:
-            total = np.zeros(self.size)
-            for rows, (_, slopes, outputs) in zip(pieces, each(), strict=True):
-                total += outputs.pull(slopes * weights[rows, None])
-            return total
-
-        def push(direction: Array) -> Array:
-            return np.concatenate(
-                [np.einsum("ij,ij->i", slopes, outputs.push(direction)) for _, slopes, outputs in each()]
-            )
-
-        return Linearisation(np.concatenate([log_probs for log_probs, _, _ in each()]), pull, push)
+    def piece(self, parameters: Array, decisions: Decisions) -> Linearisation:
+        outputs = self._outputs(parameters, decisions.observations)
+        log_probs, slopes = self.distribution.log_probs(outputs.values, decisions)
+        return Linearisation(
+            log_probs,
+            lambda weights: outputs.pull(slopes * weights[:, None]),
+            lambda direction: np.einsum("ij,ij->i", slopes, outputs.push(direction)),
+        )
 
     def greedy(self, parameters: Array, observations: Array, masks: Array) -> Array:
         return self.distribution.mode(self._outputs(parameters, observations).values, masks)
@@ -63,14 +49,6 @@ class ComposedPolicy(Policy):
         outputs = np.concatenate([np.zeros(self.distribution.width), shared])
         arguments = self.network.constants(own), self.distribution.constants, outputs
         return Sampler(_sampling(self.network.row, self.distribution.draw), arguments)
-
-    def _pieces(self, count: int) -> list[slice]:
-        rows = max(_PIECE // self.network.footprint, 64)
-        return [slice(start, start + rows) for start in range(0, max(count, 1), rows)]
-
-    def _piece(self, parameters: Array, decisions: Decisions) -> tuple[Array, Array, Outputs]:
-        outputs = self._outputs(parameters, decisions.observations)
-        return *self.distribution.log_probs(outputs.values, decisions), outputs
 
     def _outputs(self, parameters: Array, observations: Array) -> Outputs:
         size, width = self.network.size, self.distribution.width

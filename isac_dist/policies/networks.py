@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.compiling import kernel
-from isac_dist.monomials import Terms, expand
+from isac_dist.monomials import Terms, expand, steady_product
 from isac_dist.spaces import Space
 
 
@@ -21,12 +20,15 @@ class Outputs(NamedTuple):
 
 class Network(Protocol):
     size: int
+    fixed: int
     footprint: int
     """How many numbers `forward` holds for each row."""
     row: Callable[[Any, Array, int, Array], None]
     """A compilable `row(constants, observations, i, outputs)`, which fills the front of `outputs`."""
 
     def initial(self, seed: int) -> Array: ...
+
+    def calibrated(self, parameters: Array, observations: Array) -> Array: ...
 
     def constants(self, parameters: Array) -> Any: ...
 
@@ -35,9 +37,13 @@ class Network(Protocol):
 
 class _FromZero:
     size: int
+    fixed = 0
 
     def initial(self, seed: int) -> Array:
         return np.zeros(self.size)
+
+    def calibrated(self, parameters: Array, observations: Array) -> Array:
+        return parameters
 
 
 class Table(_FromZero):
@@ -130,26 +136,3 @@ def _linear_row(constants: tuple[Array, ...], observations: Array, i: int, outpu
         for k in range(len(levels)):
             total += inputs[0, k] * weights[j, k]
         outputs[j] = total
-
-
-@kernel
-def steady_product(inputs: Array, weights: Array) -> Array:
-    """inputs @ weights.T. Unlike BLAS, it rounds a row the same way whatever rows stand beside it."""
-    outputs = np.zeros((len(inputs), len(weights)))
-    if len(weights) < 8:
-        for j in range(len(weights)):
-            for i in range(len(inputs)):
-                total = 0.0
-                for k in range(inputs.shape[1]):
-                    total += inputs[i, k] * weights[j, k]
-                outputs[i, j] = total
-        return outputs
-    # The same sums in the same order, with the loop that vectorises innermost.
-    transposed = np.ascontiguousarray(weights.T)
-    for i in range(len(inputs)):
-        row = outputs[i]
-        for k in range(inputs.shape[1]):
-            value, line = inputs[i, k], transposed[k]
-            for j in range(len(row)):
-                row[j] += value * line[j]
-    return outputs

@@ -1,19 +1,42 @@
 """A policy with its parameters, as users apply it."""
 
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
-from isac_dist.policies.base import Policy
+from isac_dist.policies.catalogue import is_built_in, make_policy
+from isac_dist.references import is_object_label
+
+_FORMAT = "isac-dist policy 1"
+_SHIPPED = ("isac_dist.problems.inventory:smooth_reorder",)
 
 
 class TrainedPolicy:
-    """Takes observations, and gives actions, in the simulator's own form."""
+    """Takes observations, and gives actions, in the simulator's own form. It needs no Ray and no store."""
 
-    def __init__(self, family: Policy, parameters: Array) -> None:
-        self.family, self.parameters = family, parameters
+    def __init__(
+        self, spec: str, description: Mapping[str, Any], parameters: Any, policy: Any = None
+    ) -> None:
+        if policy is None and is_object_label(spec):
+            raise InputError(f"the policy was the object {spec}; pass it again as policy=")
+        self._saved = {"format": _FORMAT, "policy": spec} | {
+            key: description[key] for key in ("observation_space", "action_space")
+        }
+        self.family = make_policy(spec if policy is None else policy, self._saved)
+        self.parameters = self.family.checked(parameters, "the stored policy")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a JSON file, for `load_policy`."""
+        try:
+            Path(path).write_text(json.dumps(self._saved | {"parameters": self.parameters.tolist()}) + "\n")
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
 
     def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
         """Of each discrete action, for several observations: [observations, actions]."""
@@ -55,3 +78,20 @@ class TrainedPolicy:
         if masks is None:
             return np.empty((count, 0), bool)
         return np.array([self.family.action_space.mask(mask) for mask in masks])
+
+
+def load_policy(path: str | os.PathLike[str], policy: Any = None) -> TrainedPolicy:
+    """Read a saved policy. The file runs no code, so a policy of your own is passed again as `policy`."""
+    try:
+        saved = json.loads(Path(path).read_bytes())
+        if saved["format"] != _FORMAT:
+            raise ValueError
+        if policy is None and not (is_built_in(saved["policy"]) or saved["policy"] in _SHIPPED):
+            raise InputError(f"{path} holds the parameters of {saved['policy']}; pass that as policy=")
+        return TrainedPolicy(saved["policy"], saved, saved["parameters"], policy)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{path} is not a policy saved by this version of isac-dist") from None

@@ -1,21 +1,23 @@
 """From what a user names or passes to a problem that can be simulated."""
 
-import importlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import gymnasium
 
+from isac_dist import references
 from isac_dist.errors import InputError, describe, nearest
 from isac_dist.problems.exact import Exact
-from isac_dist.problems.simulator import Simulator
+from isac_dist.problems.simulator import FunctionEnv, Simulator
 from isac_dist.spaces import Space
 
-BUILT_IN = ("queue",)
+BUILT_IN = ("queue", "gridworld", "inventory", "lqr")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Problem:
     """Any simulator, in one form. `functions` is there if it was written as plain functions."""
 
@@ -25,31 +27,103 @@ class Problem:
     action_space: Space
     time_limit: int | None
     costs: bool
-    defaults: Mapping[str, Any]
+    code: tuple[Any, ...]
+    """The functions and classes that define it."""
 
     @property
     def exact(self) -> Exact | None:
         return self.functions.exact if self.functions else None
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        return self.functions.defaults if self.functions else {}
+
 
 def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
-    factory = _find(source)
+    """As in `gymnasium.make`, the argument `max_episode_steps` sets a time limit on any simulator."""
+    found, arguments = _find(source) if isinstance(source, str) else source, dict(arguments)
+    is_factory = callable(found) and not isinstance(found, gymnasium.Env)
+    takes_limit = is_factory and "max_episode_steps" in inspect.signature(found).parameters
+    limit = None if takes_limit else arguments.pop("max_episode_steps", None)
+    if arguments and not is_factory:
+        raise InputError(f"the simulator is already built, so it cannot take the argument {min(arguments)!r}")
     try:
-        made = factory(**arguments)
+        made = found(**arguments) if is_factory else found
     except Exception as error:
-        raise InputError(f"the problem {source!r} could not be built: {describe(error)}") from error
-    functions = made if isinstance(made, Simulator) else None
-    env = functions.env() if functions else made
-    spaces = Space.of(env.observation_space), Space.of(env.action_space)
-    if functions:
-        return Problem(env, functions, *spaces, functions.max_steps, functions.costs, functions.defaults)
-    return Problem(env, None, *spaces, env.spec.max_episode_steps if env.spec else None, False, {})
+        raise InputError(f"the simulator could not be built: {describe(error)}") from error
+    if limit is not None and not (type(limit) is int and limit >= 1):
+        raise InputError(f"max_episode_steps must be a whole number from 1, not {limit!r}")
+    needed = ("reset", "step", "observation_space", "action_space")
+    if lacking := [name for name in needed if getattr(made, name, None) is None]:
+        raise InputError(
+            f"a simulator needs {', '.join(needed)}; this {type(made).__name__} lacks {lacking[0]}"
+        )
+    if isinstance(made, gymnasium.vector.VectorEnv):
+        raise InputError("give one environment, not a vector of them: the workers play episodes in parallel")
+    spaces = Space.of(made.observation_space), Space.of(made.action_space)
+    if isinstance(made, gymnasium.Env) and not isinstance(made, FunctionEnv):
+        env = made if limit is None else gymnasium.wrappers.TimeLimit(made, limit)
+        costs = bool(env.metadata.get("costs"))
+        return Problem(env, None, *spaces, _time_limit(env), costs, (found, type(env.unwrapped)))
+    simulator = _as_functions(made)
+    simulator = dataclasses.replace(simulator, max_steps=limit or simulator.max_steps)
+    code = found, simulator.reset, simulator.step
+    return Problem(simulator.env(), simulator, *spaces, simulator.max_steps, simulator.costs, code)
 
 
-def _find(name: str) -> Callable[..., Any]:
+def _as_functions(made: Any) -> Simulator:
+    """Any module or object with a Simulator's attributes is one."""
+    if isinstance(made, FunctionEnv):
+        return made.simulator
+    if "seed" in inspect.signature(made.reset).parameters:
+        raise InputError(
+            f"{type(made).__name__} looks like an environment: make it a subclass of gymnasium.Env"
+        )
+    names = (field.name for field in dataclasses.fields(Simulator))
+    return Simulator(**{name: getattr(made, name) for name in names if hasattr(made, name)})
+
+
+def _time_limit(env: Any) -> int | None:
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _find(name: str) -> Any:
     if name in BUILT_IN:
-        factory: Callable[..., Any] = getattr(importlib.import_module(f"isac_dist.problems.{name}"), name)
-        return factory
+        name = f"isac_dist.problems.{name}:{name}"
+    if references.is_reference(name):
+        module, attribute = references.module_of(name)
+        if not attribute:
+            return _only_simulator(module, name)
+        if attribute not in gymnasium.registry:
+            return references.resolve(name)
+        name = attribute  # Importing the module registered it.
     if name not in gymnasium.registry:
         raise InputError(f"unknown problem {name!r}.{nearest(name, [*BUILT_IN, *gymnasium.registry])}")
-    return lambda **arguments: gymnasium.make(name, disable_env_checker=True, **arguments)
+
+    def make(max_episode_steps: int | None = None, **arguments: Any) -> Any:
+        return gymnasium.make(name, max_episode_steps, disable_env_checker=True, **arguments)
+
+    return make
+
+
+def _only_simulator(module: ModuleType, file: str) -> Any:
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, Simulator)
+        or (
+            inspect.isclass(value)
+            and issubclass(value, gymnasium.Env)
+            and value.__module__ == module.__name__
+        )
+    }
+    if len(found) == 1:
+        return next(iter(found.values()))
+    if not found and hasattr(module, "step"):
+        return module
+    raise InputError(f"say which simulator to use, as in {file}:NAME.{nearest('', found)}")

@@ -31,6 +31,8 @@ class Simulator:
     """Show people costs, the negatives of the rewards."""
     starts: Any = None
     """The probability that an episode starts at each discrete observation, if it is known."""
+    first_action: Any = None
+    """The probability of each discrete action as an episode's first, if the policy does not choose it."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Options to use unless the user gives others. Under an algorithm's name, a mapping for it alone."""
     exact: Exact | None = None

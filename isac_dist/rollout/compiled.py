@@ -7,17 +7,20 @@ import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.compiling import compile_cached
-from isac_dist.policies.base import Sampler
+from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.simulator import Simulator
 from isac_dist.rollout.record import Buffers
-from isac_dist.spaces import Space
+from isac_dist.spaces import Space, number_at, row_at
 from isac_dist.streams import Streams, begin_episode
 
 
 class CompiledPlayer:
     """Raises a NumbaError on first use if the functions cannot be compiled."""
 
-    def __init__(self, simulator: Simulator, streams: Streams, buffers: Buffers) -> None:
+    def __init__(
+        self, simulator: Simulator, streams: Streams, buffers: Buffers, opening: Sampler | None
+    ) -> None:
+        self._opening = opening.arguments if opening else (np.ones((1, 1)), 0, 0)
         self._simulator, self._streams, self._buffers = simulator, streams, buffers
         self._loops: dict[Callable[..., None], Callable[..., None]] = {}
 
@@ -27,7 +30,7 @@ class CompiledPlayer:
             self._loops[sampler.function] = compile_cached(_loop(self._simulator, sampler.function))
         streams, buffers = self._streams, self._buffers
         self._loops[sampler.function](
-            sampler.arguments,
+            (sampler.arguments, self._opening),
             (first, count, steps, buffers.longest),
             (streams.key, streams.state, streams.policy),
             streams.rng,
@@ -38,8 +41,9 @@ class CompiledPlayer:
 
 def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., None]:
     reset, step, observe = simulator.reset, simulator.step, simulator.observe or _itself
+    given_first = simulator.first_action is not None
     time_limit = simulator.max_steps or -1
-    action_at = _number_at if Space.of(simulator.action_space).scalar else _row_at
+    action_at = number_at if Space.of(simulator.action_space).scalar else row_at
 
     def play(arguments: Any, job: Any, streams: Any, rng: Any, per_step: Any, per_episode: Any) -> None:
         first, count, steps, longest = job
@@ -53,7 +57,10 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
             state, length, terminated = reset(rng), 0, False
             while not terminated and length != time_limit and length < longest:
                 _put(observations, i, observe(state))
-                sample(arguments, observations, actions, i, no_mask, stream)
+                if given_first and length == 0:
+                    sample_from_table(arguments[1], observations, actions, i, no_mask, stream)
+                else:
+                    sample(arguments[0], observations, actions, i, no_mask, stream)
                 state, rewards[i], terminated = step(state, action_at(actions, i), rng)
                 i, length = i + 1, length + 1
                 progress[1] += 1
@@ -69,14 +76,6 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
 
 def _itself(state: Any) -> Any:
     return state
-
-
-def _number_at(actions: Array, i: int) -> Any:
-    return actions[i, 0]
-
-
-def _row_at(actions: Array, i: int) -> Array:
-    return np.asarray(actions[i].copy())
 
 
 def _put(rows: Array, i: int, value: Any) -> None:

@@ -1,15 +1,14 @@
 """The one way in which episodes are played, whatever the simulator and the policy."""
 
 import functools
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from isac_dist.arrays import Array
+from isac_dist.compiling import COMPILE_ERRORS
 from isac_dist.episodes import FIRST_SPARE_RESET, Episodes
 from isac_dist.errors import EpisodeError, InputError, describe
 from isac_dist.policies.base import Policy, Sampler
@@ -21,20 +20,17 @@ from isac_dist.streams import Streams
 
 _STINT_SECONDS = 0.005
 
-_log = logging.getLogger(__name__)
-
 
 class Player:
     def __init__(self, problem: Problem, policy: Policy, seed: int) -> None:
         self.streams = Streams(seed)
         self._problem, self._policy, self._buffers = problem, policy, Buffers(problem)
-        self._stepped = SteppedPlayer(problem, self.streams, self._buffers)
-        spaces = problem.observation_space, problem.action_space
+        opening = None if policy.first_action is None else policy.table_sampler(policy.first_action[None])
+        self._stepped = SteppedPlayer(problem, self.streams, self._buffers, opening)
         self._compiled = None
-        if problem.functions and not any(
-            space.nested or len(space.description["shape"]) > 1 for space in spaces
-        ):
-            self._compiled = CompiledPlayer(problem.functions, self.streams, self._buffers)
+        if problem.functions and problem.observation_space.flat and problem.action_space.flat:
+            self._compiled = CompiledPlayer(problem.functions, self.streams, self._buffers, opening)
+        self.compile_error: Exception | None = None
         self._first = 0
         self._stint_steps = 1
         self._take: Callable[[], tuple[Episodes, EpisodeError | None]] | None = None
@@ -94,15 +90,28 @@ class Player:
                 raise EpisodeError(self._first, describe(error), transient=True) from error
         return np.asarray(rows[~space.outside(rows)])
 
+    def retrace(self, episode: int, actions: Array, raw: bool = False) -> Iterator[Array]:
+        """What the reset and then each action gives: the observation, reward, terminated and truncated.
+
+        Unless `raw`, observations are rounded as they would be stored.
+        """
+        seen, done = self._problem.observation_space, self._problem.action_space
+        dtype = np.dtype(float) if raw else seen.dtype
+        self._first, self._take, self._buffers.progress[0] = episode, None, 0
+        yield np.append(seen.flatten(self._stepped.reset(episode)[0]).astype(dtype), [0.0, 0.0, 0.0])
+        for action in actions:
+            observation, *outcome, _ = self._problem.env.step(done.restore(action))
+            self._buffers.progress[1] += 1
+            yield np.append(seen.flatten(observation).astype(dtype), np.array(outcome, float))
+
     def _stint(self, sampler_for: Callable[[bool], Sampler], count: int) -> None:
         buffers, began = self._buffers, time.perf_counter()
         most = min(MAX_STEPS_AT_ONCE, buffers.longest)
         if self._compiled and sampler_for(False).compilable:
             try:
                 self._compiled.play(sampler_for(False), self._first, count, self._stint_steps)
-            except (NumbaError, UnsupportedBytecodeError) as error:
-                self._compiled = None
-                _log.info("the simulator runs in Python, since Numba cannot compile it: %s", error)
+            except COMPILE_ERRORS as error:
+                self._compiled, self.compile_error = None, error
             else:
                 rate = buffers.lengths[: buffers.progress[0]].sum() / (time.perf_counter() - began)
                 self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, most))

@@ -16,11 +16,10 @@ _NO_MASK = np.empty(0, bool)
 
 
 class SteppedPlayer:
-    def __init__(self, problem: Problem, streams: Streams, buffers: Buffers) -> None:
-        self._problem, self._streams, self._buffers = problem, streams, buffers
-        space = problem.observation_space
-        plain = not space.nested and len(space.description["shape"]) <= 1
-        self._flatten = None if plain else space.flatten
+    def __init__(self, problem: Problem, streams: Streams, buffers: Buffers, opening: Sampler | None) -> None:
+        """`opening` chooses the first action, if the policy does not."""
+        self._problem, self._streams, self._buffers, self._opening = problem, streams, buffers, opening
+        self._flatten = None if problem.observation_space.flat else problem.observation_space.flatten
 
     def reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
         self._streams.begin(episode)
@@ -36,16 +35,22 @@ class SteppedPlayer:
         observations, actions, rewards = buffers.observations, buffers.actions, buffers.rewards
         step, stream, progress = self._problem.env.step, self._streams.policy, buffers.progress
         observation, info = self.reset(episode)
+        if not isinstance(info, dict):
+            raise InputError("reset must return an observation and a dict")
+        self._require_width(observation)
         masked, mask = "action_mask" in info, _NO_MASK
         sampler = sampler_for(masked)
         sample, arguments, scalar = sampler.callable(), sampler.arguments, space.scalar
-        start, stop = i, i + buffers.longest
+        start, stop, opening = i, i + buffers.longest, self._opening
         terminated = truncated = False
         while not (terminated or truncated) and i < stop:
             observations[i] = observation if flatten is None else flatten(observation)
             if masked or "action_mask" in info:
                 mask = self._mask(info, masked)
-            sample(arguments, observations, actions, i, mask, stream)
+            if opening and i == start:
+                opening.callable()(opening.arguments, observations, actions, i, mask, stream)
+            else:
+                sample(arguments, observations, actions, i, mask, stream)
             action = actions.item(i) if scalar else space.restore(actions[i])
             observation, rewards[i], terminated, truncated, info = step(action)
             progress[1] = i = i + 1
@@ -55,6 +60,14 @@ class SteppedPlayer:
         buffers.ends[place] = terminated, truncated
         progress[0] += 1
         return i
+
+    def _require_width(self, observation: Any) -> None:
+        """NumPy would silently repeat one number across the row."""
+        space = self._problem.observation_space
+        if space.flat and np.size(observation) != space.width:
+            raise InputError(
+                f"an observation has {np.size(observation)} numbers, but its space {space.width}"
+            )
 
     def _mask(self, info: dict[str, Any], masked: bool) -> Array:
         if not masked or "action_mask" not in info:

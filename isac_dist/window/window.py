@@ -10,10 +10,11 @@ from isac_dist.arrays import Array, Sliding
 from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes, require_alike
 from isac_dist.errors import IsacError
 from isac_dist.policies.base import Linearisation, Policy
-from isac_dist.weights import log_mixture
+from isac_dist.weights import log_mixture, prefix_sums
 from isac_dist.window.likelihood import CountLikelihood, StepLikelihood
 
 MAX_WINDOW_BYTES = 2**33
+_NUMBERS_AT_ONCE = 2**24
 
 
 class Weighted(NamedTuple):
@@ -59,7 +60,7 @@ class Window:
         for number in self.parameters.keys() - self.counts.keys():
             self._cached.pop(number, None)
         known = self.parameters | dict(parameters)
-        self.parameters = {number: known[number] for number in self.counts}
+        self.parameters = {number: known[number] for number in self.counts if number in known}
         for column in self._cached.values():
             column.drop(dropped)
         self._likelihood.slide(new, dropped, self.counts)
@@ -89,6 +90,24 @@ class Window:
             for number, behaviour in self.parameters.items()
         ]
         return Weighted(scores.log_probs - log_mixture(columns, list(self.counts.values())), scores)
+
+    def mixture_log_probs(self) -> Array:
+        """Each action's log-probability under the mixture taken as one policy that remembers its episode.
+
+        That is q(prefix through aₜ) / q(prefix before aₜ). The average of the policies' own probabilities
+        of aₜ would be wrong: the earlier actions tell which policy is playing.
+        """
+        parts = []
+        for _, piece in self.episodes.pieces(_NUMBERS_AT_ONCE // len(self.counts)):
+            columns = [
+                prefix_sums(
+                    self.policy.bind(behaviour, piece.masks.shape[1] > 0)[1](piece.decisions), piece.offsets
+                )
+                for behaviour in self.parameters.values()
+            ]
+            through = log_mixture(columns, list(self.counts.values()))
+            parts.append(through - np.where(piece.decisions.first, 0, np.roll(through, 1)))
+        return np.concatenate(parts)
 
     def _require_room(self) -> None:
         size = sum(column.rows.nbytes for column in self._columns.values()) + 8 * len(self) * len(self.counts)

@@ -33,3 +33,6 @@ def sql(
 
     with sql_batches(query, store=store) as batches:
         print_batches(batches, as_json)
+
+
+COMMANDS = runs, show, sql

@@ -1,0 +1,1 @@
+"""Programs that run a peer, each in an environment of its own."""

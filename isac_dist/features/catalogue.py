@@ -1,0 +1,73 @@
+"""Features by name, and the default for a space."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from isac_dist import specs
+from isac_dist.arrays import Array
+from isac_dist.errors import InputError
+from isac_dist.features import families
+from isac_dist.features.base import Context, Features, Matrix, rows_of
+from isac_dist.features.custom import custom_features
+from isac_dist.monomials import count_products
+from isac_dist.references import is_reference, resolve
+from isac_dist.spaces import Space
+
+MAX_FEATURES = 4096
+
+BUILT_IN: dict[str, Callable[..., Features]] = {
+    "polynomial": families.polynomial,
+    "powers": families.powers,
+    "one-hot": families.one_hot,
+    "tiles": families.tiles,
+    "radial": families.radial,
+    "fourier": families.fourier,
+    "time": families.time,
+}
+
+_PLUS = re.compile(r"\+(?=\s*[\w-]+(?::[\d.,\s]*)?(?:\+|$))")  # Not one inside a file's path.
+
+
+def default_features(space: Space, time_limit: int | None) -> str:
+    parts = []
+    if space.categorical.any() and space.levels.sum() <= families.JOINT_STATES:
+        parts.append("one-hot")
+    if not parts or not space.categorical.all():
+        degree = next((d for d in (3, 2) if count_products(space.width, d) < 40), 1)
+        parts.append(f"polynomial:{degree}")
+    return "+".join(parts + ["time"] * (time_limit is not None))
+
+
+def own_function(source: Any) -> Callable[..., Any] | None:
+    """The user's function, if that is what `source` is or names."""
+    if not isinstance(source, str):
+        return source  # type: ignore[no-any-return]
+    named = (
+        is_reference(source) and not _PLUS.search(source) and source.partition(":")[0].lower() not in BUILT_IN
+    )
+    return resolve(source) if named else None
+
+
+def make_features(source: Any, context: Context) -> Features:
+    """A user's function, or the families that a text joins with plus signs, side by side."""
+    parts = [
+        custom_features(own, context.space)
+        if (own := own_function(part))
+        else specs.build(part, BUILT_IN, "features", context)
+        for part in (_PLUS.split(source) if isinstance(source, str) else [source])
+    ]
+    size = sum(part.size for part in parts)
+    if size > MAX_FEATURES:
+        raise InputError(f"the features number {size:,}; the limit is {MAX_FEATURES:,}")
+
+    def function(observations: Array, times: Array) -> Matrix:
+        blocks = [part.function(observations, times) for part in parts]
+        if not any(map(sparse.issparse, blocks)):
+            return np.hstack(blocks)
+        return sparse.hstack([rows_of(block) for block in blocks], format="csr")
+
+    return parts[0] if len(parts) == 1 else Features(size, function)

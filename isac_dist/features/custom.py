@@ -1,0 +1,47 @@
+"""Features from a user's function of one observation. It also gets `t` if it has a parameter of that name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from isac_dist.arrays import Array
+from isac_dist.errors import InputError, describe
+from isac_dist.features.base import Features, Matrix
+from isac_dist.spaces import Space
+
+_TABULATED = 16_384
+
+
+def takes(function: Callable[..., Any], name: str) -> bool:
+    if not callable(function):
+        raise InputError(f"expected a function, not a {type(function).__name__}")
+    return name in inspect.signature(function).parameters
+
+
+def custom_features(function: Callable[..., Any], space: Space) -> Features:
+    timed = takes(function, "t")
+
+    def each(observations: Array, times: Array) -> Array:
+        try:
+            rows = [
+                np.ravel(function(space.restore(row), **({"t": t} if timed else {})))
+                for row, t in zip(observations, times.tolist(), strict=True)
+            ]
+            matrix = np.array(rows, float)
+        except Exception as error:
+            raise InputError(f"the features failed: {describe(error)}") from error
+        if not np.isfinite(matrix).all():
+            bad = observations[(~np.isfinite(matrix)).any(axis=1).argmax()]
+            raise InputError(f"the features of the observation {bad} are not finite")
+        return matrix
+
+    if timed or (space.count or np.inf) > _TABULATED:
+        probe = np.clip(np.ones((1, space.width)), space.low, space.high).astype(space.dtype)
+        return Features(each(probe, np.zeros(1, int)).shape[1], each)
+    rows = space.all_rows()
+    table: Matrix = each(rows, np.zeros(len(rows), int))
+    table = sparse.csr_array(table) if np.count_nonzero(table) < table.size / 2 else table
+    return Features(table.shape[1], lambda observations, _: table[space.index(observations)])

@@ -1,0 +1,57 @@
+"""A policy for a simulator that chooses each episode's first action itself."""
+
+from functools import cached_property
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.episodes import Decisions
+from isac_dist.policies.base import Linearisation, Policy, Sampler
+
+
+class GivenFirstAction(Policy):
+    """The first action has the same probability at all parameters, so it cancels from every ratio."""
+
+    def __init__(self, inner: Policy, probabilities: Array) -> None:
+        super().__init__(inner.observation_space, inner.action_space)
+        self._inner, self.size, self.first_action = inner, inner.size, probabilities
+        self.fixed = inner.fixed
+        with np.errstate(divide="ignore"):
+            self._given = np.log(probabilities)
+
+    def log_probs(self, parameters: Array, decisions: Decisions) -> Array:
+        return self._with_given(self._inner.log_probs(parameters, decisions), decisions)
+
+    def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation:
+        inner, chosen = self._inner.linearise(parameters, decisions), ~decisions.first
+        return Linearisation(
+            self._with_given(inner.log_probs, decisions),
+            lambda weights: inner.pull(weights * chosen),
+            lambda direction: inner.push(direction) * chosen,
+        )
+
+    def direct_sampler(self, parameters: Array) -> Sampler:
+        return self._inner.direct_sampler(parameters)
+
+    def initial(self, seed: int) -> Array:
+        return self._inner.initial(seed)
+
+    def calibrated(self, parameters: Array, observations: Array) -> Array:
+        return self._inner.calibrated(parameters, observations)
+
+    @cached_property
+    def pairs(self) -> Decisions | None:
+        """The inner policy's, then each action as a first one."""
+        if (inner := self._inner.pairs) is None:
+            return None
+        firsts = inner.part(slice(len(self._given)))._replace(first=np.ones(len(self._given), bool))
+        return Decisions(*map(np.concatenate, zip(inner, firsts, strict=True)))
+
+    def pair_index(self, decisions: Decisions) -> Array:
+        assert self._inner.pairs
+        index, first = self._inner.pair_index(decisions), np.flatnonzero(decisions.first)
+        index[first] = len(self._inner.pairs.actions) + self.action_space.index(decisions.actions[first])
+        return index
+
+    def _with_given(self, log_probs: Array, decisions: Decisions) -> Array:
+        return np.where(decisions.first, self._given[self.action_space.index(decisions.actions)], log_probs)

@@ -1,0 +1,98 @@
+"""A small network of tanh layers."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from isac_dist.arrays import Array, typical
+from isac_dist.monomials import Terms, expand, steady_product
+from isac_dist.policies.networks import Outputs
+
+
+class Multilayer:
+    """The parameters are each input's centre and its scale, then each layer's weights and biases.
+
+    Weights are outputs × inputs, row by row. No gradient reaches the centres and scales: a learner sets
+    them once, from the first episodes, while the last layer is still zero and so the policy is unchanged.
+    """
+
+    def __init__(self, terms: Terms, hidden: list[int], width: int) -> None:
+        self._terms, self._sizes = terms, np.array([len(terms.levels), *hidden, width])
+        self._shapes = [(b, a) for a, b in itertools.pairwise(self._sizes.tolist())]
+        self.fixed = 2 * len(terms.levels)
+        self.size = self.fixed + sum(b * (a + 1) for b, a in self._shapes)
+        self.footprint = int(self._sizes.sum())
+        self.row: Callable[..., None] = _row
+
+    def initial(self, seed: int) -> Array:
+        parameters, rng = np.zeros(self.size), np.random.default_rng(seed)
+        parameters[self.fixed // 2 : self.fixed] = 1
+        for weights, biases in self._layers(parameters)[:-1]:
+            weights[:] = rng.normal(size=weights.shape) / math.sqrt(weights.shape[1])
+            biases[:] = rng.normal(size=biases.shape) / 2
+        return parameters
+
+    def calibrated(self, parameters: Array, observations: Array) -> Array:
+        if self._layers(parameters)[-1][0].any():
+            return parameters
+        centre, spread = typical(self._terms(observations))
+        is_number = np.isnan(self._terms.levels)
+        return np.concatenate([centre * is_number, np.where(is_number, spread, 1), parameters[self.fixed :]])
+
+    def constants(self, parameters: Array) -> Any:
+        return *self._terms, self._sizes, parameters, np.empty((2, self._sizes.max()))
+
+    def forward(self, parameters: Array, observations: Array) -> Outputs:
+        layers = self._layers(parameters)
+        centre, scale = parameters[: self.fixed].reshape(2, -1)
+        inputs = [(self._terms(observations) - centre) / scale]
+        for weights, biases in layers[:-1]:
+            inputs.append(np.tanh(steady_product(inputs[-1], weights) + biases))
+
+        def pull(slopes: Array) -> Array:
+            gradient = np.zeros(self.size)
+            for depth, (to_weights, to_biases) in reversed(list(enumerate(self._layers(gradient)))):
+                to_weights[:], to_biases[:] = slopes.T @ inputs[depth], slopes.sum(axis=0)
+                if depth:
+                    slopes = (slopes @ layers[depth][0]) * (1 - inputs[depth] ** 2)
+            return gradient
+
+        def push(direction: Array) -> Array:
+            change = np.empty(0)
+            for depth, (of_weights, of_biases) in enumerate(self._layers(direction)):
+                carried = (change * (1 - inputs[depth] ** 2)) @ layers[depth][0].T if depth else 0
+                change = inputs[depth] @ of_weights.T + of_biases + carried
+            return change
+
+        return Outputs(steady_product(inputs[-1], layers[-1][0]) + layers[-1][1], pull, push)
+
+    def _layers(self, vector: Array) -> list[tuple[Array, Array]]:
+        """Views of each layer's weights and biases."""
+        layers, start = [], self.fixed
+        for outputs, inputs in self._shapes:
+            middle = start + outputs * inputs
+            layers.append((vector[start:middle].reshape(outputs, inputs), vector[middle : middle + outputs]))
+            start = middle + outputs
+        return layers
+
+
+def _row(constants: tuple[Array, ...], observations: Array, i: int, outputs: Array) -> None:
+    factors, levels, centre, scale, sizes, parameters, values = constants
+    inputs = expand(factors, levels, centre, scale, observations[i : i + 1])
+    for k in range(sizes[0]):
+        values[0, k] = (inputs[0, k] - parameters[k]) / parameters[sizes[0] + k]
+    start = 2 * sizes[0]
+    for depth in range(len(sizes) - 1):
+        before, after = sizes[depth], sizes[depth + 1]
+        for j in range(after):
+            total = parameters[start + after * before + j]
+            for k in range(before):
+                total += parameters[start + j * before + k] * values[depth % 2, k]
+            if depth == len(sizes) - 2:
+                outputs[j] = total
+            else:
+                values[1 - depth % 2, j] = math.tanh(total)
+        start += after * (before + 1)

@@ -1,0 +1,87 @@
+"""A noisy linear system with quadratic costs: two masses on springs, each pushed by a control."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from isac_dist.arrays import Array
+from isac_dist.policies.base import Policy
+from isac_dist.policies.composed import ComposedPolicy
+from isac_dist.policies.networks import Linear
+from isac_dist.problems.exact import Optimum
+from isac_dist.problems.simulator import Simulator
+
+# The state is both positions, then both velocities; a step lasts 0.2.
+DYNAMICS = np.array([[1, 0, 0.2, 0], [0, 1, 0, 0.2], [-0.2, 0.1, 0.9, 0], [0.1, -0.2, 0, 0.9]])
+CONTROL = np.array([[0, 0], [0, 0], [0.2, 0], [0, 0.2]])
+
+
+def lqr(noise: float = 0.1, effort: float = 0.1, steps: int = 50) -> Simulator:
+    """x′ = Ax + Bu + noise from a standard normal x, at a cost of |x|² + effort·|u|² a step."""
+    if not (noise >= 0 and effort > 0 and isinstance(steps, int) and steps >= 1):
+        raise ValueError(
+            "noise must not be negative, effort must be positive, and steps a whole number from 1"
+        )
+
+    def reset(rng: np.random.Generator) -> Array:
+        return rng.standard_normal(4)
+
+    def step(state: Array, push: Array, rng: np.random.Generator) -> tuple[Array, float, bool]:
+        following, cost = np.empty(4), effort * (push[0] ** 2 + push[1] ** 2)
+        for i in range(4):
+            following[i] = noise * rng.standard_normal() + CONTROL[i, 0] * push[0] + CONTROL[i, 1] * push[1]
+            for j in range(4):
+                following[i] += DYNAMICS[i, j] * state[j]
+            cost += state[i] ** 2
+        return following, -cost, False
+
+    return Simulator(
+        reset,
+        step,
+        observation_space=Box(-np.inf, np.inf, (4,), np.float64),
+        action_space=Box(-np.inf, np.inf, (2,), np.float64),
+        max_steps=steps,
+        costs=True,
+        exact=LinearModel(noise, effort, steps),
+    )
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """Solves the linear Gaussian policy, by following the second moments of (x, 1)."""
+
+    noise: float
+    effort: float
+    steps: int
+
+    def value(self, policy: Policy, parameters: Array, gamma: float = 1.0) -> float | None:
+        if not _is_linear(policy):
+            return None
+        return self._value(parameters[:10].reshape(2, 5), np.exp(2 * parameters[10:]), gamma)
+
+    def best(self, policy: Policy, gamma: float = 1.0) -> Optimum | None:
+        """The limit as the deviations go to zero; their logarithms are given as −20."""
+        from scipy.optimize import minimize
+
+        if not _is_linear(policy):
+            return None
+        found = minimize(
+            lambda gains: np.log(-self._value(gains.reshape(2, 5), np.zeros(2), gamma)), np.zeros(10)
+        )
+        return Optimum(-float(np.exp(found.fun)), np.append(found.x.round(6), [-20.0, -20.0]))
+
+    def _value(self, gains: Array, variances: Array, gamma: float) -> float:
+        closed, added, moments = np.eye(5), np.zeros((5, 5)), np.eye(5)
+        closed[:4] = np.column_stack([DYNAMICS, np.zeros(4)]) + CONTROL @ gains
+        added[:4, :4] = self.noise**2 * np.eye(4) + (CONTROL * variances) @ CONTROL.T
+        cost = np.diag([1.0, 1, 1, 1, self.effort * variances.sum()]) + self.effort * gains.T @ gains
+        total = 0.0
+        for t in range(self.steps):
+            total -= gamma**t * float(np.vdot(cost, moments))
+            moments = closed @ moments @ closed.T + added
+        return total
+
+
+def _is_linear(policy: Policy) -> bool:
+    return isinstance(policy, ComposedPolicy) and isinstance(policy.network, Linear) and policy.size == 12

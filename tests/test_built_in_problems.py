@@ -1,0 +1,54 @@
+"""The exact solvers against published values, and the simulators against the solvers."""
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from scipy.linalg import solve_discrete_are
+
+import isac_dist as isac
+from isac_dist.problems import inventory, lqr
+from isac_dist.problems.loading import BUILT_IN
+from tests.support import setting
+
+
+@pytest.mark.parametrize(("demand", "best", "cost"), [(10, (6, 40), 35.0216), (21, (15, 65), 50.4060)])
+def test_published_long_run_costs_of_the_inventory(demand, best, cost):
+    model = inventory.inventory(demand).exact
+    around = {
+        (best[0] + i, best[1] + j): -model.long_run_reward(
+            inventory.reorder_probabilities(best[0] + i, best[1] + j)
+        )
+        for i in (-1, 0, 1)
+        for j in (-1, 0, 1)
+    }
+    assert min(around, key=around.get) == best and around[best] == pytest.approx(cost, abs=1e-4)
+
+
+def test_the_best_linear_policy_nears_riccatis():
+    experiment = setting("lqr", arg={"steps": 300, "noise": 1.0})[0]
+    cost = solve_discrete_are(lqr.DYNAMICS, lqr.CONTROL, np.eye(4), 0.1 * np.eye(2))
+    gains = -np.linalg.solve(
+        0.1 * np.eye(2) + lqr.CONTROL.T @ cost @ lqr.CONTROL, lqr.CONTROL.T @ cost @ lqr.DYNAMICS
+    )
+    best = experiment.problem.exact.best(experiment.task.policy).parameters
+    np.testing.assert_allclose(best[:10].reshape(2, 5), np.column_stack([gains, [0, 0]]), atol=0.03)
+
+
+@pytest.mark.parametrize("gamma", [1, 0.9])
+@pytest.mark.parametrize(
+    ("problem", "arguments"), [("inventory", {}), ("lqr", {}), ("gridworld", {"slip": 0.3})]
+)
+def test_simulators_agree_with_their_solvers(problem, arguments, gamma):
+    experiment, player = setting(problem, arg=arguments, gamma=gamma)
+    policy = experiment.task.policy
+    parameters = policy.initial(0) + np.random.default_rng(3).normal(size=policy.size) * 0.15
+    returns = player.play(parameters, range(6000)).returns(gamma)
+    assert player.compile_error is None
+    assert abs(returns.mean() - experiment.exact_value(parameters)) < 4 * returns.std() / np.sqrt(6000)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_each_passes_our_check_and_gymnasiums(problem):
+    assert [finding for finding in isac.check(problem) if not finding.passed] == []
+    check_env(setting(problem)[0].problem.functions.env())
