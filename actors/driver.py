@@ -3,11 +3,12 @@
 import logging
 import math
 from collections import Counter, deque
-from typing import Any, NamedTuple
+from typing import Any
 
 from isac_dist.actors.backlog import Backlog, Piece
 from isac_dist.actors.messages import Learned, WorkerLost
 from isac_dist.actors.pool import LEARNER, Pool
+from isac_dist.actors.progress import Progress
 from isac_dist.episodes import FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.errors import EpisodeError, IsacError
 from isac_dist.options import Budget, Options
@@ -20,16 +21,6 @@ MAX_TRIES = 3
 _log = logging.getLogger(__name__)
 
 
-class Progress(NamedTuple):
-    """`episodes` counts those played so far; `fraction` is of the budget, if there is one."""
-
-    name: str
-    costs: bool
-    episodes: int
-    fraction: float | None
-    latest: Iteration | None
-
-
 class Driver:
     def __init__(self, reader: RunReader, holder: Holder, options: Options, budget: Budget) -> None:
         self._reader, self._holder, self._budget = reader, holder, budget
@@ -38,15 +29,18 @@ class Driver:
         self._last_episode = min(
             budget.episodes or FIRST_CHECK, description.get("source", {}).get("episodes", FIRST_CHECK)
         )
-        self._whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
-        self._played = self._whole.episodes if self._whole else 0
+        whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
+        self._played, updates = (whole.episodes, whole.iteration) if whole else (0, 0)
         self._backlog, self._batches = Backlog(), deque[Batch]()
         self._probed = "repeatable" in description or options.source is not None
-        self._checking = False
+        self._checking = self._spent = False
         self._busy: dict[int, Piece | None] = {}
         self._tries: Counter[int] = Counter()
-        for batch in reader.batches_after(self._whole.iteration if self._whole else 0):
-            self._open(batch, resumed=True)
+        planners = {
+            row.iteration + 1 + options.lag: row for row in reader.history(updates - options.lag, updates)
+        }
+        for batch in reader.batches_after(updates):
+            self._open(batch, planners.get(batch.iteration), resumed=True)
 
     @property
     def has_work(self) -> bool:
@@ -72,24 +66,23 @@ class Driver:
         return bool(self._busy)
 
     def progress(self) -> Progress:
-        budget, latest = self._budget, self._latest
-        spent = (
-            (latest.iteration if latest else 0, budget.iterations),
-            (self._played, budget.episodes),
-            (latest.steps if latest else 0, budget.max_steps),
-            (self._holder.seconds, budget.max_seconds),
-        )
-        fraction = max((min(used / total, 1.0) for used, total in spent if total), default=None)
-        return Progress(self._reader.name, self._costs, self._played, fraction, latest)
+        name, seconds = self._reader.name, self._holder.seconds
+        return Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
 
-    def _open(self, batch: Batch, resumed: bool = False) -> None:
-        """Queue the batch's episodes, as far as the budget reaches."""
-        budget, whole, numbers = self._budget, self._whole, self._within_budget(batch)
-        if (
-            batch.iteration > (budget.iterations or math.inf)
-            or (whole and ((whole.finished and not budget) or whole.steps >= (budget.max_steps or math.inf)))
+    def _open(self, batch: Batch, planner: Iteration | None, resumed: bool = False) -> None:
+        """Queue the batch's episodes, as far as the budget reaches.
+
+        Only the update that planned it is asked, so that with a lag the end does not depend on timing.
+        """
+        budget, numbers = self._budget, self._within_budget(batch)
+        self._spent = bool(
+            self._spent
+            or batch.iteration > (budget.iterations or math.inf)
+            or (planner and planner.finished and not budget)
+            or (planner and planner.steps >= (budget.max_steps or math.inf))
             or numbers.stop <= max(numbers.start, self._latest.episodes if self._latest else 0)
-        ):
+        )
+        if self._spent:
             return
         self._batches.append(batch)
         gaps = [] if self._options.source else self._reader.missing(numbers) if resumed else [numbers]
@@ -130,8 +123,7 @@ class Driver:
             self._tries.pop(LEARNER, None)
             self._latest = result.row
             if result.next_batch:
-                self._whole = result.row
-                self._open(result.next_batch)
+                self._open(result.next_batch, result.row)
         else:
             self._probed = True
             if not result:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off for a moment so that the run can stop between two pieces of work."""
+"""Ctrl-C, SIGTERM and `isac stop`, put off for a moment so that the run can stop between pieces of work."""
 
 import signal
 import threading
@@ -9,14 +9,15 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupts:
-    """The first signal sets `requested`. A second, or the end of the grace, raises KeyboardInterrupt."""
+    """The first signal sets `requested`. A second, or the end of the grace, raises KeyboardInterrupt.
+
+    Outside the main thread there are no signals, and the end of the grace only sets `overdue`.
+    """
 
     def __init__(self) -> None:
-        self.requested = False
+        self.requested = self.overdue = False
         self._previous: dict[signal.Signals, Any] = {}
-        self._timer = threading.Timer(
-            _GRACE_SECONDS, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)
-        )
+        self._timer, self._first = threading.Timer(_GRACE_SECONDS, self._insist), threading.Lock()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -38,8 +39,18 @@ class Interrupts:
         """The run is stopping; let it tidy up."""
         self._timer.cancel()
 
+    def request(self) -> None:
+        """As a first signal does. For any thread."""
+        self.requested = True
+        if self._first.acquire(blocking=False):
+            self._timer.start()
+
     def _handle(self, *_: object) -> None:
         if self.requested:
             raise KeyboardInterrupt
-        self.requested = True
-        self._timer.start()
+        self.request()
+
+    def _insist(self) -> None:
+        self.overdue = True
+        if self._previous:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)

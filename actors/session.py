@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.actors.driver import Driver, Progress
+from isac_dist.actors.driver import Driver
 from isac_dist.actors.interrupts import Interrupts
 from isac_dist.actors.messages import Setup
 from isac_dist.actors.pool import LocalPool, Pool
+from isac_dist.actors.progress import Listener
 from isac_dist.episodes import FIRST_CHECK
 from isac_dist.errors import EpisodeError, Interrupted, IsacError, describe
 from isac_dist.estimators import importance
@@ -24,8 +25,6 @@ from isac_dist.storage.records import Batch, Lease
 from isac_dist.storage.writer import RunWriter
 from isac_dist.streams import Streams
 
-Listener = Callable[[Progress], None]
-
 
 class Session:
     def __init__(self, database: Database, experiment: Experiment, placement: Placement) -> None:
@@ -35,7 +34,10 @@ class Session:
         """Take the lease, work until the budget is spent, and return the run's name."""
         with Interrupts() as interrupts:
             lease = claim()
-            holder, reader = Holder(self._database, lease), RunReader(self._database, lease.run)
+            holder, reader = (
+                Holder(self._database, lease, interrupts.request),
+                RunReader(self._database, lease.run),
+            )
             try:
                 driver = Driver(reader, holder, self._experiment.task.options, budget)
                 with contextlib.ExitStack() as stack:
@@ -121,7 +123,10 @@ def _work(
             while not pool().simulators() and not interrupts.requested:
                 pool().wait(0.2)
             holder.start_clock()
-        while driver.is_waiting or (driver.has_work and not interrupts.requested):
+        while not interrupts.overdue and (
+            driver.is_waiting or (driver.has_work and not interrupts.requested)
+        ):
+            holder.require_lease()
             driver.step(pool(), hand_out=not interrupts.requested)
             if listener:
                 listener(driver.progress())

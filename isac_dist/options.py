@@ -65,7 +65,7 @@ Method = Literal[
 CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
 """Those that may name users' code, or be objects."""
 SHARED_OPTIONS = frozenset(
-    {"problem", "arg", "algorithm", "policy", "seed", "batch", "window", "gamma", "steps_table"}
+    {"problem", "arg", "algorithm", "policy", "seed", "batch", "window", "gamma", "lag", "steps_table"}
 )
 """Those that every algorithm takes."""
 
@@ -99,6 +99,7 @@ class Options(_Model):
     lambda_: float | None = Field(None, ge=0, le=1)
     starts: int | None = Field(None, ge=0, le=10**6)
     width: int | None = Field(None, ge=1, le=10_000)
+    lag: int = Field(0, ge=0, le=1000)
     fresh: int | None = Field(None, ge=0, le=10**6)
     steps_table: bool = False
     target: Vector | None = None

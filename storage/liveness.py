@@ -24,6 +24,12 @@ def owners(database: Database) -> sa.Select[Any]:
     return sa.select(schema.owners, (database.now() - schema.owners.c.heartbeat).label("silence"))
 
 
+def request_stop(database: Database, run: str) -> None:
+    """The owner sees it at its next heartbeat."""
+    asked = schema.owners.update().where(schema.owners.c.run == run).values(stop_requested=True)
+    database.write(lambda connection: connection.execute(asked))
+
+
 def is_alive(owner: Any) -> bool:
     """An owner on this machine is known to be dead at once; any other after STALE_SECONDS of silence."""
     if owner is None or owner.silence > STALE_SECONDS:
@@ -47,6 +53,7 @@ def _started(process: Any) -> float:
 
 
 def _machine() -> str:
-    """Containers may share a host name, but not the namespace in which process numbers mean something."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}".strip()
+    """Machines and containers may share a host name, but not the space in which process numbers hold."""
+    namespace, boot = Path("/proc/self/ns/pid"), Path("/proc/sys/kernel/random/boot_id")
+    space = f"{namespace.readlink()} {boot.read_text()}" if namespace.exists() and boot.exists() else ""
+    return f"{socket.gethostname()} {space}".strip()

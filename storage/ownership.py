@@ -7,7 +7,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -94,10 +94,11 @@ def take_over(database: Database, name: str, budget: Mapping[str, Any]) -> Lease
 
 
 class Holder:
-    """Keeps a lease's heartbeat going from a thread, until `release`."""
+    """Keeps a lease's heartbeat going until `release`, from a thread that calls `on_stop` when asked."""
 
-    def __init__(self, database: Database, lease: Lease) -> None:
-        self._writer = RunWriter(database, lease)
+    def __init__(self, database: Database, lease: Lease, on_stop: Callable[[], None] = lambda: None) -> None:
+        self._writer, self._on_stop = RunWriter(database, lease), on_stop
+        self._lost: OwnershipError | None = None
         self._mine = (_owners.c.run == lease.run) & (_owners.c.token == lease.token)
         self._earlier: float = database.rows(sa.select(_owners.c.seconds).where(_owners.c.run == lease.run))[
             0
@@ -111,6 +112,11 @@ class Holder:
     def seconds(self) -> float:
         """How long the run has worked, over all its owners."""
         return self._earlier + (0 if self._began is None else time.monotonic() - self._began)
+
+    def require_lease(self) -> None:
+        """Raises once a heartbeat has found that the run has another owner."""
+        if self._lost:
+            raise self._lost
 
     def start_clock(self) -> None:
         self._began = self._began or time.monotonic()
@@ -131,12 +137,19 @@ class Holder:
 
     def _keep_beating(self) -> None:
         while not self._released.wait(liveness.HEARTBEAT_SECONDS):
-            with contextlib.suppress(IsacError):  # The run's own writes will meet and report the same fault.
-                self._writer.write(self._beat)
+            try:
+                if self._writer.write(self._beat):
+                    self._on_stop()
+            except OwnershipError as error:
+                self._lost = error
+            except IsacError:
+                continue  # The run's own writes will meet and report the same fault.
 
-    def _beat(self, connection: sa.Connection) -> None:
+    def _beat(self, connection: sa.Connection) -> bool:
+        """Returns whether a stop has been requested."""
         now = self._writer.database.now()
         connection.execute(_owners.update().where(self._mine).values(heartbeat=now, seconds=self.seconds))
+        return bool(connection.execute(sa.select(_owners.c.stop_requested).where(self._mine)).scalar())
 
 
 def _claim(database: Database, token: str) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 import functools
 from typing import Any
 
-from isac_dist.actors.session import Listener, Session
+from isac_dist.actors.progress import Listener
+from isac_dist.actors.session import Session
 from isac_dist.api.continuity import require_unchanged, source_facts
 from isac_dist.api.run import Run
 from isac_dist.config import with_config
 from isac_dist.errors import InputError, nearest
 from isac_dist.experiment import Experiment, make_learner, named
+from isac_dist.learners.base import Plan
 from isac_dist.options import CODE_OPTIONS, Budget, Options, Placement, split
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
@@ -37,7 +39,9 @@ def optimize(problem: Any = None, *, progress: Listener | None = None, **options
         budget = budget or experiment.budget
         columns = {"problem": chosen.problem, "algorithm": chosen.algorithm, "options": chosen.to_json()}
         columns |= {"budget": budget.model_dump(), "description": description}
-        claim = functools.partial(create_run, database, name, columns, state, [learner.plan(state)])
+        first = learner.plan(state)  # Its policies also play the batches that run ahead of the first update.
+        plans = [first, *[Plan(chosen.batch or first.episodes, None)] * chosen.lag]
+        claim = functools.partial(create_run, database, name, columns, state, plans)
         return Run(
             location,
             Session(database, experiment, placement).run(claim, budget, progress),
@@ -83,6 +87,11 @@ def resume(
     with Database(location) as database:
         reader = RunReader(database, name)
         record = reader.record()
+        if record.algorithm == "import":
+            raise InputError(
+                f"the run {name!r} was imported, so there is nothing to resume. Use its episodes with "
+                "`isac evaluate`, or as the --source of a td run."
+            )
         budget = budget or Budget.parse(record.budget)
         experiment = Experiment.of(Options.from_json(record.options | names), objects)
         require_unchanged(reader, experiment, allow_changes)

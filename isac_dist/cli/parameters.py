@@ -42,5 +42,7 @@ Initial = Annotated[str | None, option("First parameters: numbers with commas, o
 Seed = Annotated[int | None, option("Default: 0.")]
 Batch = Annotated[int | None, option("Episodes in an iteration.")]
 Gamma = Annotated[float | None, option("The discount. Default: 1.")]
+Lag = Annotated[int | None, option("Iterations by which simulation may run ahead of learning. Default: 0.")]
+StepsTable = Annotated[bool | None, option("Keep the steps as ordinary rows too.", "--steps-table")]
 Arguments = Annotated[list[str] | None, option("For the simulator; repeatable.", metavar="KEY=VALUE")]
 Config = Annotated[str | None, option("A TOML file of options; those given here win.", metavar="FILE")]

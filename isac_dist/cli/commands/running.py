@@ -33,6 +33,8 @@ def run(
         int | None, option("auto: actors to keep busy. Default: 4, or --workers if more.")
     ] = None,
     fresh: Annotated[int | None, option("Episodes that check the final policy; 0 for none.")] = None,
+    lag: shared.Lag = None,
+    steps_table: shared.StepsTable = None,
     arg: shared.Arguments = None,
     config: shared.Config = None,
     target: Annotated[str | None, option("td: the parameters of the policy to evaluate.")] = None,
@@ -74,6 +76,8 @@ def collect(
     seed: shared.Seed = None,
     batch: shared.Batch = None,
     gamma: shared.Gamma = None,
+    lag: shared.Lag = None,
+    steps_table: shared.StepsTable = None,
     arg: shared.Arguments = None,
     config: shared.Config = None,
     workers: shared.Workers = None,
@@ -103,6 +107,14 @@ def resume(
     _work(isac.resume, **locals())
 
 
+def stop(name: shared.Name, store: shared.Store = None, as_json: shared.Json = False) -> None:
+    """Interrupt a run, wherever it runs. `resume` continues it."""
+    from isac_dist.api import control
+    from isac_dist.cli.summary import print_run
+
+    print_run(control.stop(name, store=store), as_json)
+
+
 def _work(function: Callable[..., Any], as_json: bool, **options: Any) -> None:
     from isac_dist.cli.progress import progress_display
     from isac_dist.cli.summary import print_run
@@ -124,7 +136,7 @@ def _work(function: Callable[..., Any], as_json: bool, **options: Any) -> None:
     print_run(finished, as_json)
 
 
-COMMANDS = run, resume, collect
+COMMANDS = run, resume, stop, collect
 
 
 @contextlib.contextmanager
