@@ -4,14 +4,18 @@ import itertools
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from isac_dist.arrays import Sliding
 from isac_dist.estimators import importance
+from isac_dist.policies.catalogue import make_policy
+from isac_dist.spaces import Space
 from isac_dist.weights import effective_sample_size, log_mixture
-from isac_dist.window import Window
+from isac_dist.window import Window, likelihood, mixture
+from tests.small_mdps import SmallMdp
 from tests.support import assert_same_episodes, filled_window, setting
 
 SETTINGS = [
@@ -87,6 +91,48 @@ def test_sliding_weights_equal_rebuilt_ones_and_a_plain_recomputation(problem, p
 
         mixture = logsumexp([log_p(behaviours[j]) for j in episodes.policies], axis=0) - np.log(len(episodes))
         np.testing.assert_allclose(log_weights, log_p(target) - mixture, atol=1e-9)
+
+
+@pytest.mark.parametrize("by_counts", [True, False])
+@given(st.integers(0, 2**32), st.sampled_from([0.3, 5, 400]), st.sampled_from([20, 2**20]))
+def test_any_history_of_a_window_gives_the_same_weights(by_counts, seed, scale, room):
+    """Policies come, go and return, and at the larger scales they could hardly have played their episodes."""
+    rng, space = np.random.default_rng(seed), Space.of(Discrete(2)).description
+    family = make_policy("tabular", {"observation_space": space, "action_space": space})
+    if not by_counts:
+        family.pairs = None
+    behaviours, target = dict(enumerate(rng.normal(size=(20, 4)) * scale)), rng.normal(size=4)
+    sliding = Window(family, 16)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likelihood, "_CACHED_NUMBERS", 3 * room)
+        patch.setattr(mixture, "_NUMBERS_AT_ONCE", room)
+        patch.setattr(mixture, "_FEWEST_VERSIONS", 9)
+        for size in rng.choice([1, 1, 2, 5, 20], 8):
+            paths = [rng.integers(0, 2, (length, 2)) for length in rng.integers(1, 12, size)]
+            sliding.extend(SmallMdp(0).episodes(paths, rng.integers(0, 20, size)), behaviours)
+            sliding.weigh(behaviours[max(sliding.counts)])
+        log_weights = sliding.weigh(target).log_weights
+    episodes, rebuilt = sliding.episodes, Window(family, 16)
+    rebuilt.extend(episodes, behaviours)
+    np.testing.assert_array_equal(log_weights, rebuilt.weigh(target).log_weights)
+    own, *others = (
+        np.add.reduceat(family.log_probs(parameters, episodes.decisions), episodes.offsets[:-1])
+        for parameters in (target, *map(behaviours.get, episodes.policies))
+    )
+    expected = own - logsumexp(others, axis=0) + np.log(len(episodes))
+    np.testing.assert_allclose(log_weights, expected, rtol=1e-13, atol=1e-12)
+
+
+def test_an_update_evaluates_only_the_new_policy(monkeypatch):
+    experiment, player = setting("queue")
+    family, calls = experiment.task.policy, []
+    window = filled_window(player, family, np.linspace(20, 60, 50)[:, None], 1)
+    window.weigh(np.array([30.0]))
+    window.extend(player.play(np.array([40.0]), range(50, 51), 50), {50: np.array([40.0])})
+    log_probs = family.log_probs
+    monkeypatch.setattr(family, "log_probs", lambda *given: calls.append(given[0]) or log_probs(*given))
+    window.weigh(np.array([30.0]))
+    assert calls == [40]
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20))))

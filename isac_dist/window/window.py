@@ -12,6 +12,7 @@ from isac_dist.errors import IsacError
 from isac_dist.policies.base import Linearisation, Policy
 from isac_dist.weights import log_mixture, prefix_sums
 from isac_dist.window.likelihood import CountLikelihood, StepLikelihood
+from isac_dist.window.mixture import Mixture
 
 MAX_WINDOW_BYTES = 2**33
 _NUMBERS_AT_ONCE = 2**24
@@ -28,6 +29,7 @@ class Window:
     """The last `capacity` episodes, and the parameters of the policies that played them."""
 
     episodes: Episodes
+    _likelihood: StepLikelihood | CountLikelihood
 
     def __init__(self, policy: Policy, capacity: int) -> None:
         self.policy, self.capacity = policy, capacity
@@ -38,14 +40,14 @@ class Window:
         """First observations drawn without playing an episode, if the learner asked for them."""
         self._columns: dict[str, Sliding] = {}
         self._cached: dict[Hashable, Sliding] = {}
-        self._likelihood: StepLikelihood | CountLikelihood = StepLikelihood(policy)
 
     def extend(self, new: Episodes, parameters: Mapping[int, Array]) -> None:
         """Add the next episodes. `parameters` must cover those of their policies that are new."""
         if not self._columns:
             self._columns = {name: Sliding(getattr(new, name)[:0]) for name in PER_EPISODE + PER_STEP}
-            if self.policy.pairs is not None and not new.masks.shape[1]:
-                self._likelihood = CountLikelihood(self.policy, self.policy.pairs)
+            pairs = None if new.masks.shape[1] else self.policy.pairs
+            self._likelihood = CountLikelihood(self.policy, pairs) if pairs else StepLikelihood(self.policy)
+            self._mixture = Mixture(self._likelihood)
         else:
             require_alike([self.episodes, new])
         for name, column in self._columns.items():
@@ -55,15 +57,14 @@ class Window:
         for name, column in self._columns.items():
             column.drop(dropped_steps if name in PER_STEP else dropped)
         self.episodes = Episodes(**{name: column.rows for name, column in self._columns.items()})
-        numbers, counts = np.unique(self.episodes.policies, return_counts=True)
+        numbers, counts = self._shares = np.unique(self.episodes.policies, return_counts=True)
         self.counts = dict(zip(numbers.tolist(), counts.tolist(), strict=True))
-        for number in self.parameters.keys() - self.counts.keys():
-            self._cached.pop(number, None)
         known = self.parameters | dict(parameters)
         self.parameters = {number: known[number] for number in self.counts if number in known}
         for column in self._cached.values():
             column.drop(dropped)
-        self._likelihood.slide(new, dropped, self.counts)
+        self._likelihood.slide(self.episodes, new, dropped)
+        self._mixture.drop(dropped)
         self._last = functools.cache(lambda count: self.episodes.part(len(self) - count, len(self)))
         self._require_room()
 
@@ -81,15 +82,10 @@ class Window:
 
     def weigh(self, parameters: Array) -> Weighted:
         """The episodes as a sample for the policy with these parameters (Eq. 7)."""
-        scores = self._likelihood.linearise(parameters, self.episodes)
-        newest = max(self.parameters)
-        if newest not in self._cached and np.array_equal(self.parameters[newest], parameters):
-            self._cached[newest] = Sliding(scores.log_probs)
-        columns = [
-            self.cached(number, functools.partial(self._likelihood.log_probs, number, behaviour))
-            for number, behaviour in self.parameters.items()
-        ]
-        return Weighted(scores.log_probs - log_mixture(columns, list(self.counts.values())), scores)
+        scores, newest = self._likelihood.linearise(parameters), next(reversed(self.parameters))
+        if np.array_equal(self.parameters[newest], parameters):
+            self._likelihood.offer(newest, scores.log_probs)
+        return Weighted(scores.log_probs - self._mixture.log_probs(*self._shares, self.parameters), scores)
 
     def mixture_log_probs(self) -> Array:
         """Each action's log-probability under the mixture taken as one policy that remembers its episode.
@@ -110,7 +106,8 @@ class Window:
         return np.concatenate(parts)
 
     def _require_room(self) -> None:
-        size = sum(column.rows.nbytes for column in self._columns.values()) + 8 * len(self) * len(self.counts)
+        tables = len(self.counts) * len(self.policy.pairs.actions) if self.policy.pairs else 0
+        size = sum(column.rows.nbytes for column in self._columns.values()) + 8 * tables + 40 * len(self)
         if size > MAX_WINDOW_BYTES:
             raise IsacError(
                 f"a window of {len(self):,} episodes and {self.episodes.steps:,} steps needs more than "
