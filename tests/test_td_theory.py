@@ -180,7 +180,7 @@ def test_theorem_2_bounds_the_limits_error(seed, gamma, lambda_):
     mdp, identity = SmallMdp(seed), np.eye(4)
     moves = (mdp.moves[:, :, :2, None] * mdp.target).reshape(4, 4)
     features, rewards, starts = mdp.features.reshape(4, 3), mdp.rewards.ravel(), np.full(4, 0.25)
-    chain = td_batch.PairChain(sparse.csr_array(moves), rewards, starts)
+    chain = td_batch.Chain(sparse.csr_array(moves), rewards, starts)
     limit = td_batch.least_norm(td_batch.chain_system(chain, features, gamma, lambda_))
     root = np.sqrt(np.linalg.solve(identity - moves.T, starts))
     true = np.linalg.solve(identity - gamma * moves, rewards)

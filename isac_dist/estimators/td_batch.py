@@ -51,15 +51,15 @@ def least_norm(system: Array) -> Array:
     return np.asarray(solution - null @ (null.T @ solution))
 
 
-class PairChain(NamedTuple):
-    """The target policy as a Markov chain on state-action pairs. Rows lack the probability of ending."""
+class Chain(NamedTuple):
+    """A policy as a Markov chain, on states or on state-action pairs. Rows lack the probability of ending."""
 
-    moves: Matrix  # [pairs, pairs], sparse
+    moves: Matrix  # square and sparse
     rewards: Array
     starts: Array
 
 
-def chain_system(chain: PairChain, features: Matrix, gamma: float, lambda_: float) -> Array:
+def chain_system(chain: Chain, features: Matrix, gamma: float, lambda_: float) -> Array:
     """The expected system of on-policy TD(λ): ΦᵀD(I − γλP)⁻¹ times (γP − I)Φ, and times the rewards.
 
     D, the target's expected visits, is what the product of ratios estimates. With a chain fitted to

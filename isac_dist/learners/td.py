@@ -35,7 +35,7 @@ class TdLearner:
         self._task, self._options = task, task.options
         self._target = task.policy.checked(task.options.target, "target")
         self._behaviours = task.behaviours("behaviour")
-        self._features = _features(task)
+        self._features = task_features(task)
         if len(task.options.initial or ()) != self._features.size:
             raise InputError(f"initial must hold one weight for each of the {self._features.size} features")
         self._scaled = False
@@ -58,7 +58,7 @@ class TdLearner:
         chosen: dict[str, Any] = {"features": features}
         if options.method in ("ordinary", "weighted"):
             chosen["features"] = "one-hot"
-        sized = _features(task._replace(options=options.model_copy(update=chosen)))
+        sized = task_features(task._replace(options=options.model_copy(update=chosen)))
         return chosen | {
             "initial": np.zeros(sized.size),
             "behaviour": [task.policy.initial(options.seed)],
@@ -91,7 +91,7 @@ class TdLearner:
         if "centre" not in state:
             state = {**state, **dict(zip(("centre", "spread"), typical(episodes.observations), strict=True))}
         if not self._scaled:
-            self._features, self._scaled = _features(self._task, state), True
+            self._features, self._scaled = task_features(self._task, state), True
         target = policy.bind(self._target, episodes.masks.shape[1] > 0)[1](episodes.decisions)
         log_ratios = target - (
             window.mixture_log_probs() if options.ratios == "mixture" else episodes.log_probs
@@ -154,7 +154,7 @@ class TdLearner:
         return Estimate(float(start_values.mean()), math.sqrt(variance), ess, np.empty(0))
 
 
-def _features(task: Task, state: State | None = None) -> ActionFeatures:
+def task_features(task: Task, state: State | None = None) -> ActionFeatures:
     space = task.policy.observation_space
     scaling = (state["centre"], state["spread"]) if state else (np.zeros(space.width), np.ones(space.width))
     return action_features(

@@ -115,7 +115,7 @@ def _distribution(task: Task, target: Array, state: State, data: Pass) -> Result
     )
     per_visit = 1 / np.maximum(totals[0], 1)
     moves = sparse.diags_array(per_visit * (1 - 1e-9)) @ arrivals @ to_pairs  # The leak ends any closed loop.
-    chain = td_batch.PairChain(moves, totals[1] * per_visit, totals[2] / max(totals[2].sum(), 1e-300))
+    chain = td_batch.Chain(moves, totals[1] * per_visit, totals[2] / max(totals[2].sum(), 1e-300))
     every = policy.pairs.part(slice(size))
     features, later = (
         data.features.function(every.observations, np.arange(size) % actions, np.full(size, t))

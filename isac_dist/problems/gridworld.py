@@ -79,3 +79,10 @@ def td_limit(lambda_: float, slip: float = 0.0) -> Array:
     )
     system = weighted @ (identity - moves) @ features, weighted @ model.rewards.ravel()
     return np.asarray(np.linalg.lstsq(*system, 1e-10)[0])
+
+
+def td_error(weights: Array, limit: Array) -> Array:
+    """The paper's measure: the RMS distance from the limit, along the last axis. Infinite once diverged."""
+    with np.errstate(over="ignore"):
+        errors = np.sqrt(np.mean((weights - limit) ** 2, axis=-1))
+    return np.where(np.isnan(errors), np.inf, errors)

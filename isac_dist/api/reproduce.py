@@ -1,0 +1,116 @@
+"""Repeating the papers' experiments."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from isac_dist.actors.parallel import parallel_map
+from isac_dist.api.papers.base import Figure
+from isac_dist.api.papers.isac_bases import Bases
+from isac_dist.api.papers.isac_estimates import Estimates
+from isac_dist.api.papers.isac_search import Search
+from isac_dist.api.papers.td_comparison import Comparison
+from isac_dist.api.papers.td_convergence import Convergence
+from isac_dist.arrays import Array
+from isac_dist.errors import InputError, nearest
+from isac_dist.options import Options, Placement
+
+PAPERS: dict[str, list[Figure]] = {
+    "isac": [Estimates(), Search(), Bases()],
+    "td": [Convergence(), Comparison()],
+}
+
+_MOST_WORKERS = 8  # Unless more are asked for: each may need a gigabyte.
+
+
+class Reproduction(NamedTuple):
+    """`claims` are the table's rows, `figures` the files drawn, and `cuts` what `quick` left out."""
+
+    paper: str
+    claims: list[dict[str, Any]]
+    figures: list[Path]
+    cuts: list[str]
+
+
+def reproduce(
+    paper: str,
+    *,
+    quick: bool = False,
+    output: str | os.PathLike[str] = "figures",
+    seed: int | None = None,
+    workers: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Reproduction:
+    """Draw the results figures of the paper "isac" or "td" in the folder `output`, and judge its claims.
+
+    The results depend on the seed, but not on the workers. `progress` is told how many jobs are done, of
+    how many.
+    """
+    if paper not in PAPERS:
+        raise InputError(f"unknown paper {paper!r}.{nearest(str(paper), PAPERS)}")
+    seed, workers = (
+        Options.parse({"problem": paper, "seed": seed}).seed,
+        Placement.parse({"workers": workers}).workers,
+    )
+    folder = Path(output).expanduser()
+    with _writing(folder):  # Found out now, rather than after the work.
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    figures = [dataclasses.replace(figure, **figure.QUICK) if quick else figure for figure in PAPERS[paper]]
+    done = Reproduction(paper, [], [], _cuts(PAPERS[paper]) if quick else [])
+    for figure, results in zip(figures, _results(figures, seed, workers, progress), strict=True):
+        done.claims.extend({"figure": figure.NUMBER, **claim.row()} for claim in figure.claims(results))
+        done.figures.append(folder / f"{paper}-{figure.NUMBER}{'-quick' if quick else ''}.png")
+        _draw(figure, results, done.figures[-1])
+    return done
+
+
+def _cuts(figures: list[Figure]) -> list[str]:
+    return [
+        f"Fig. {figure.NUMBER}: {size:,} {name} instead of {getattr(figure, name):,}"
+        for figure in figures
+        for name, size in figure.QUICK.items()
+    ]
+
+
+def _results(
+    figures: list[Figure], seed: int, workers: int | None, progress: Callable[[int, int], None] | None
+) -> list[Array]:
+    owners, jobs = zip(*((figure, job) for figure in figures for job in figure.jobs(seed)), strict=True)
+    if workers is None:
+        workers = min(numba.config.NUMBA_DEFAULT_NUM_THREADS, _MOST_WORKERS)
+    results: dict[int, Array] = {}
+    tell = progress or (lambda done, total: None)
+    tell(0, len(jobs))
+    with contextlib.closing(parallel_map(jobs, min(workers, len(jobs)))) as finished:
+        for place, result in finished:
+            results[place] = result
+            tell(len(results), len(jobs))
+    return [
+        np.concatenate([results[place] for place, owner in enumerate(owners) if owner is figure])
+        for figure in figures
+    ]
+
+
+def _draw(figure: Figure, results: Array, path: Path) -> None:
+    import matplotlib.figure
+
+    canvas = matplotlib.figure.Figure((7, 5.2), layout="constrained")
+    figure.draw(results, canvas)
+    with _writing(path):
+        canvas.savefig(path, dpi=100)
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write figures to {path}: {error.strerror}") from None
