@@ -1,10 +1,15 @@
 """`--algorithm td` and `collect`, as whole runs."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import isac_dist as isac
+from isac_dist.experiment import make_learner
 from isac_dist.problems import gridworld
+from isac_dist.window import Window
 from tests import small_mdps
 from tests.support import cli_json, contents, setting
 
@@ -13,7 +18,7 @@ UNIFORM, DOWNWARD = np.zeros(484), np.tile(np.log([0.2, 0.3, 0.2, 0.3]), 121)
 
 
 def error(run, lambda_=0.9):
-    return np.sqrt(np.mean((run.parameters - gridworld.td_limit(lambda_)) ** 2))
+    return gridworld.td_error(run.parameters, gridworld.td_limit(lambda_))
 
 
 def test_the_gridworlds_known_answers():
@@ -95,6 +100,60 @@ def test_methods_reach_the_limit(options, bound):
     assert error(isac.optimize("gridworld", episodes=20_000, **TD, **options)) < bound  # Zeros score 0.205.
 
 
+@pytest.mark.parametrize("method", ["weighted", "least-squares", "distribution"])
+def test_sums_take_each_episode_once_whatever_the_window(method):
+    options = {"method": method, "behaviour": [DOWNWARD], "episodes": 150, "batch": 50, **TD}
+    narrow, wide = (isac.optimize("gridworld", window=window, **options) for window in (50, 120))
+    assert narrow.parameters.any() and (narrow.parameters == wide.parameters).all()
+
+
+@pytest.mark.parametrize("restart", ["start", "every"])
+@pytest.mark.parametrize("ending", [{"max_steps": 5}, {"max_steps": 9, "end_after": 5}])
+def test_the_distribution_method_keeps_the_time_limit(ending, restart):
+    """One state and a reward of 1 a step. At λ = 1 the weight is the mean return of the steps that count."""
+    always = isac.Simulator(
+        lambda rng: 0,
+        lambda state, action, rng: (0, 1.0, False),
+        Discrete(1),
+        Discrete(1),
+        ending["max_steps"],
+    )
+    options = {"gamma": 0.9, "lambda_": 1, "restart": restart, "end_after": ending.get("end_after")}
+    run = isac.optimize(always, method="distribution", target=0, episodes=20, **options, **TD)
+    returns = (1 - 0.9 ** np.arange(5, 0, -1)) / 0.1
+    expected = np.average(returns, weights=np.arange(1, 6) if restart == "every" else None)
+    assert run.parameters == pytest.approx([expected], rel=1e-6)
+    assert run.history()[-1]["stderr"] == pytest.approx(returns[0] - expected, rel=1e-3)
+
+
+def test_the_distribution_methods_error_is_about_its_spread():
+    options = {"algorithm": "td", "method": "distribution", "arg": {"capacity": 4, "omega": 1.0}}
+    (experiment, player), estimates = setting("queue", target=-5, **options), []
+    task, learner = experiment.task, make_learner(experiment.task)
+    for first in range(0, 30_000, 300):
+        window = Window(task.policy, 300)
+        window.extend(player.play(np.array([5.0]), range(first, first + 300)), {})
+        estimates.append(learner.step(learner.init(), window)[1].estimate)
+    values, stderrs = np.array([estimate[:2] for estimate in estimates]).T
+    assert values.mean() == pytest.approx(
+        experiment.problem.exact.value(task.policy, np.array([-5.0])), rel=0.02
+    )
+    assert stderrs.mean() == pytest.approx(values.std(), rel=0.21)  # Three errors of a deviation from 100.
+
+
+def test_only_the_distribution_method_does_without_probabilities():
+    def learn(method):
+        experiment, player = setting("gridworld", algorithm="td", method=method)
+        episodes, learner = player.play(UNIFORM, range(20)), make_learner(experiment.task)
+        window = Window(experiment.task.policy, 20)
+        window.extend(dataclasses.replace(episodes, log_probs=np.full(episodes.steps, np.nan)), {})
+        return learner.step(learner.init(), window)[1]
+
+    assert "never tried" in learn("distribution").doubt
+    with pytest.raises(isac.InputError, match="lack their actions' probabilities"):
+        learn("paper")
+
+
 @pytest.mark.parametrize("method", ["ordinary", "weighted"])
 def test_tabular_methods_find_action_values(method):
     arguments = {"arg": {"capacity": 3, "price": 1.0}, "target": 1, "behaviour": 2, "policy": "threshold:0.3"}
@@ -160,6 +219,9 @@ def test_td_runs_on_continuous_observations():
         ({"target": [1, 2]}, "target has 2 numbers"),
         ({"algorithm": "isac", "target": UNIFORM}, "no use for the option target"),
         ({"method": "naive", "restart": "every"}, "no restart"),
+        ({"restart": "always"}, "start, every or"),
+        ({"method": "distribution", "end_correction": 5}, "no product of ratios"),
+        ({"method": "distribution", "features": "one-hot+time"}, "features of the time"),
         ({"source": "nothing"}, "no store"),
     ],
 )

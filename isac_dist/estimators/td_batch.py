@@ -54,9 +54,27 @@ def least_norm(system: Array) -> Array:
 class Chain(NamedTuple):
     """A policy as a Markov chain, on states or on state-action pairs. Rows lack the probability of ending."""
 
-    moves: Matrix  # square and sparse
+    moves: Matrix  # [n, n], sparse
     rewards: Array
-    starts: Array
+    starts: Array  # [n]; or, under a time limit, [limit, n] with what starts at each time
+
+    def visits(self, gamma: float = 1.0) -> Array:
+        """The expected discounted visits, in the shape of `starts`."""
+        if self.starts.ndim == 1:
+            return _solve(gamma * self.moves.T, self.starts)
+        visits, arrivals = self.starts.astype(float), gamma * self.moves.T
+        for t in range(1, len(visits)):
+            visits[t] += arrivals @ visits[t - 1]
+        return visits
+
+    def values(self, gamma: float = 1.0) -> Array:
+        """The expected return from each of the n, at an episode's first step."""
+        if self.starts.ndim == 1:
+            return _solve(gamma * self.moves, self.rewards)
+        values = self.rewards
+        for _ in range(1, len(self.starts)):
+            values = self.rewards + gamma * (self.moves @ values)
+        return values
 
 
 def chain_system(chain: Chain, features: Matrix, gamma: float, lambda_: float) -> Array:
@@ -65,9 +83,19 @@ def chain_system(chain: Chain, features: Matrix, gamma: float, lambda_: float) -
     D, the target's expected visits, is what the product of ratios estimates. With a chain fitted to
     counts it is solved for instead, so no product of ratios appears.
     """
-    identity = sparse.eye_array(len(chain.rewards))
-    visits = splu(sparse.csc_array(identity - chain.moves.T)).solve(chain.starts)
-    dense = sparse.csr_array(features).toarray()
+    rows = sparse.csr_array(features)
+    visits, dense, carries = chain.visits(), rows.toarray(), gamma * lambda_ * chain.moves
     errors = np.column_stack([gamma * (chain.moves @ dense) - dense, chain.rewards])
-    returns = splu(sparse.csc_array(identity - gamma * lambda_ * chain.moves)).solve(errors)
-    return np.asarray(dense.T @ (visits[:, None] * returns))
+    if visits.ndim == 1:
+        return np.asarray(rows.T @ (visits[:, None] * _solve(carries, errors)))
+    returns = np.column_stack([-dense, chain.rewards])  # The last step leads to features of zero.
+    total = visits[-1][:, None] * returns
+    for earlier in visits[-2::-1]:
+        returns = errors + carries @ returns
+        total += earlier[:, None] * returns
+    return np.asarray(rows.T @ total)
+
+
+def _solve(moves: Matrix, right: Array) -> Array:
+    """(I − moves)⁻¹ right."""
+    return np.asarray(splu(sparse.csc_array(sparse.eye_array(len(right)) - moves)).solve(right))
