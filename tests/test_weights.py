@@ -123,16 +123,25 @@ def test_any_history_of_a_window_gives_the_same_weights(by_counts, seed, scale, 
     np.testing.assert_allclose(log_weights, expected, rtol=1e-13, atol=1e-12)
 
 
-def test_an_update_evaluates_only_the_new_policy(monkeypatch):
-    experiment, player = setting("queue")
+@pytest.mark.parametrize(
+    ("problem", "policy"),
+    [("queue", "threshold"), ("CartPole-v1", "softmax:2"), ("Pendulum-v1", "gaussian")],
+)
+def test_an_update_calls_only_the_policies_that_came_and_went(problem, policy, monkeypatch):
+    experiment, player = setting(problem, policy=policy)
     family, calls = experiment.task.policy, []
-    window = filled_window(player, family, np.linspace(20, 60, 50)[:, None], 1)
-    window.weigh(np.array([30.0]))
-    window.extend(player.play(np.array([40.0]), range(50, 51), 50), {50: np.array([40.0])})
+    behaviours = family.initial(0) + np.random.default_rng(0).normal(size=(31, family.size)) * 0.05
+    window = filled_window(player, family, behaviours[:30], 1)
+    window.weigh(behaviours[0])
+    window.extend(player.play(behaviours[30], range(30, 31), 30), {30: behaviours[30]})
     log_probs = family.log_probs
-    monkeypatch.setattr(family, "log_probs", lambda *given: calls.append(given[0]) or log_probs(*given))
-    window.weigh(np.array([30.0]))
-    assert calls == [40]
+    monkeypatch.setattr(family, "log_probs", lambda *given: calls.append(given) or log_probs(*given))
+    log_weights = window.weigh(behaviours[0]).log_weights
+    assert len(calls) <= 2
+    monkeypatch.setattr(likelihood, "_WIDE", 100)
+    rebuilt = Window(family, 30)
+    rebuilt.extend(window.episodes, window.parameters)
+    np.testing.assert_array_equal(log_weights, rebuilt.weigh(behaviours[0]).log_weights)
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20))))

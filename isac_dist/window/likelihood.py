@@ -12,9 +12,11 @@ from isac_dist.arrays import Array, Sliding, offsets_of, run_sums
 from isac_dist.compiling import kernel
 from isac_dist.episodes import Decisions, Episodes
 from isac_dist.policies.base import Linearisation, Policy
+from isac_dist.policies.stacked import can_stack, stacked_log_probs
 
 _CACHED_NUMBERS = 2**25
-_WIDE = 8  # For this many versions it pays to transpose their tables.
+_WIDE = 8  # From this many versions on, it pays to evaluate them side by side.
+_FEW_STEPS = 600  # Below this, a call to a policy costs more than its arithmetic.
 
 
 class StepLikelihood:
@@ -44,6 +46,12 @@ class StepLikelihood:
 
     def log_probs(self, versions: Array, rows: slice) -> Array:
         """[rows, versions]."""
+        part = self._part(rows.start, rows.stop)
+        if len(versions) >= _WIDE and part.steps < _FEW_STEPS and can_stack(self._policy):
+            parameters = np.array([self._parameters[version] for version in versions.tolist()])
+            steps = stacked_log_probs(self._policy, parameters, part.decisions)
+            totals = run_sums(steps.ravel(), offsets_of(np.tile(part.lengths, len(versions))))
+            return np.ascontiguousarray(totals.reshape(len(versions), -1).T)
         return np.stack([self._column(version, rows.start, rows.stop) for version in versions.tolist()], 1)
 
     def own_log_probs(self, rows: slice) -> Array:
