@@ -206,6 +206,24 @@ def test_a_restart_function_is_the_same_as_the_named_choice():
     assert (isac.optimize("gridworld", **options).parameters != named).any()
 
 
+def test_the_default_step_size_suits_large_features():
+    run = isac.optimize("CartPole-v1", target=np.zeros(10), episodes=1500, **TD)
+    assert 0 < run.history()[0]["estimate"] < run.history()[-1]["estimate"] < 22.2
+
+
+def test_the_estimate_draws_on_every_start_so_far():
+    def step(state, action, rng):
+        return state, float(state), True
+
+    uneven = isac.Simulator(lambda rng: int(10 * rng.random()), step, Discrete(10), Discrete(1))
+    options = {"target": np.zeros(10), "method": "weighted", "episodes": 400, "batch": 20, **TD}
+    run = isac.optimize(uneven, **options)
+    assert run.history()[-1]["estimate"] == pytest.approx(run.episodes()["total_reward"].to_numpy().mean())
+    assert run.history()[-1]["stderr"] == pytest.approx(2.87 / 20, rel=0.3)
+    stated = isac.optimize(dataclasses.replace(uneven, starts=np.full(10, 0.1)), **options).history()[-1]
+    assert (stated["estimate"], stated["stderr"]) == pytest.approx((4.5, 0))
+
+
 def test_td_runs_on_continuous_observations():
     run = isac.optimize("CartPole-v1", target=np.zeros(10), method="least-squares", episodes=400, **TD)
     assert run.history()[-1]["estimate"] == pytest.approx(22.2, abs=3)

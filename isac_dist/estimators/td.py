@@ -72,6 +72,13 @@ def halving_schedule(first: float, period: float, steps_before: Array) -> Array:
     return np.asarray(first / 2 ** np.floor(np.log2(steps_before / period + 1)))
 
 
+def largest_step_sizes(steps: Transitions) -> Array:
+    """1 / Σₜ |φₜ|² for each episode. Its increments add up before θ moves, so a larger α can overshoot."""
+    squares = np.append(steps.features.data**2, 0.0)  # The last episodes may have no entries.
+    edges = steps.features.indptr[steps.offsets]
+    return np.asarray(1 / np.maximum(np.where(np.diff(edges), run_sums(squares, edges), 0), 1e-300))
+
+
 def look_ahead(corrected: Corrections, lambda_: float) -> Array:
     """uₜ = Σₙ (1 − λ) λⁿ⁻¹ ρₜ₊₁ ⋯ ρₜ₊ₙ, whose expectation is 1. At λ = 1 it is ρₜ₊₁ ⋯ ρ_{T−1}."""
     factors = np.where(corrected.continues, (1 - lambda_) * corrected.next_ratios, 1.0)

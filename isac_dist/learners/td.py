@@ -9,8 +9,9 @@ from isac_dist.arrays import Array, run_sums, typical
 from isac_dist.episodes import Episodes
 from isac_dist.errors import InputError, IsacError
 from isac_dist.estimators.estimate import Estimate
-from isac_dist.features import Context, default_features
+from isac_dist.features import Context, Matrix, default_features
 from isac_dist.features.actions import ActionFeatures, action_features
+from isac_dist.features.base import sparse_rows
 from isac_dist.learners import td_methods
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.learners.td_pass import Check, Pass
@@ -60,16 +61,17 @@ class TdLearner:
         if options.method in ("ordinary", "weighted"):
             chosen["features"] = "one-hot"
         sized = task_features(task._replace(options=options.model_copy(update=chosen)))
+        batch = options.batch or (1000 if options.source else 100)
         return chosen | {
             "initial": np.zeros(sized.size),
             "behaviour": [task.policy.initial(options.seed)],
-            "batch": 100,
-            "window": options.batch or 100,
+            "batch": batch,
+            "window": batch,
             "lambda_": 0.9,
             "method": "paper",
             "ratios": "own",
             "restart": "start",
-            **({} if options.step_size else {"step_size": 2.0**-12, "halving": 10**6}),
+            **({} if options.step_size else {"halving": 10**6}),
         }
 
     def init(self, episodes: int | None = None) -> State:
@@ -106,13 +108,13 @@ class TdLearner:
                 self._require(np.abs(values).max() <= _DIVERGED * scale)
                 check = data.check(values)
             self._require(np.isfinite(weights).all())
-            estimate = self._estimate(episodes, weights, check)
+            estimate, starts = self._estimate(state, episodes, weights, check)
         progress = {
             "updates": state["updates"] + 1,
             "scale": np.array(scale),
             "next": episodes.numbers[-1:] + 1,
         }
-        return {**state, **changes, **progress}, Diagnostics(estimate, doubt or estimate.doubt)
+        return {**state, **changes, **starts, **progress}, Diagnostics(estimate, doubt or estimate.doubt)
 
     def _to_learn(self, state: State, window: Window) -> Episodes:
         """Sums take each episode once, unless its ratios against the mixture change as the window moves."""
@@ -131,15 +133,38 @@ class TdLearner:
                 f"the weights diverged; the last finite ones are stored. Try {advice}, or --end-correction."
             )
 
-    def _estimate(self, episodes: Episodes, weights: Array, check: Check) -> Estimate:
+    def _estimate(
+        self, state: State, episodes: Episodes, weights: Array, check: Check
+    ) -> tuple[Estimate, State]:
         """The learned value at the start. Its error includes the gap to an estimate without features."""
-        policy, first = self._task.policy, episodes.decisions.part(episodes.offsets[:-1][:_CHECKED_STARTS])
-        every = policy.every_action(first.observations, first.masks, True)
-        actions = policy.action_space.index(every.actions)
-        values = self._features.function(every.observations, actions, np.zeros_like(actions)) @ weights
-        values = (np.exp(policy.log_probs(self._target, every)) * values).reshape(len(first.first), -1).sum(1)
-        variance = np.square(check.gap) + check.variance + values.var() / len(values)
-        return Estimate(float(values.mean()), math.sqrt(variance), float(check.ess), np.empty(0))
+        stated, policy = self._task.stated_starts, self._task.policy
+        if stated is not None and not episodes.masks.shape[1]:
+            rows = policy.observation_space.all_rows()
+            value, noise, sums = (
+                stated @ self._at_start(rows, np.empty((len(rows), 0), bool)) @ weights,
+                0.0,
+                {},
+            )
+        else:
+            first = episodes.offsets[:-1][episodes.numbers >= state.get("next", 0)][:_CHECKED_STARTS]
+            features = self._at_start(episodes.observations[first], episodes.masks[first])
+            total, count = state.get("begun", 0) + features.sum(axis=0), state.get("begins", 0) + len(first)
+            value, noise = total @ weights / count, (features @ weights).var() / count
+            sums = {"begun": total, "begins": np.array(count)}
+        stderr = math.sqrt(np.square(check.gap) + check.variance + noise)
+        return Estimate(float(value), stderr, float(check.ess), np.empty(0)), sums
+
+    def _at_start(self, observations: Array, masks: Array) -> Matrix:
+        """For each first observation, the features that the target's first action has on average."""
+        policy = self._task.policy
+        every = policy.every_action(observations, masks, True)
+        actions, chances = (
+            policy.action_space.index(every.actions),
+            np.exp(policy.log_probs(self._target, every)),
+        )
+        places = np.arange(len(actions)).reshape(len(observations), -1)
+        features = self._features.function(every.observations, actions, np.zeros_like(actions))
+        return sparse_rows(places, chances, len(actions)) @ features
 
 
 def task_features(task: Task, state: State | None = None) -> ActionFeatures:

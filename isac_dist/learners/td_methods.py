@@ -16,6 +16,8 @@ from isac_dist.options import Options
 INCREMENTAL = ("paper", "naive", "uncorrected", "on-policy")
 """The methods with a step size. The others keep sums over all the episodes so far."""
 
+_PAPERS_STEP_SIZE = 2.0**-12
+
 
 def make_method(task: Task, target: Array) -> Callable[[State, Pass], Result]:
     options, method = task.options, task.options.method
@@ -36,7 +38,7 @@ def make_method(task: Task, target: Array) -> Callable[[State, Pass], Result]:
 
 
 def _incremental(options: Options, state: State, data: Pass) -> Result:
-    assert options.step_size and options.lambda_ is not None
+    assert options.lambda_ is not None
     corrected, offsets, order = data.corrected, data.episodes.offsets, np.arange(len(data.episodes))
     if options.method == "naive":
         corrected = corrected.naive(offsets)
@@ -46,7 +48,11 @@ def _incremental(options: Options, state: State, data: Pass) -> Result:
         order = np.random.default_rng([options.seed, int(state["updates"])]).permutation(order)
     lengths = data.episodes.lengths[order]
     before = state.get("steps", 0) + np.cumsum(lengths) - lengths
-    step_sizes = td.halving_schedule(options.step_size, options.halving or np.inf, before)
+    step_sizes = td.halving_schedule(
+        options.step_size or _PAPERS_STEP_SIZE, options.halving or np.inf, before
+    )
+    if options.step_size is None:
+        step_sizes = np.minimum(step_sizes, td.largest_step_sizes(data.steps)[order])
     weights = td.sweep(
         state["parameters"], data.steps, corrected, options.gamma, options.lambda_, step_sizes, order
     )
