@@ -6,32 +6,28 @@ import numpy as np
 
 from benchmarks.common import Row
 from isac_dist.api.papers.bench import Bench
-from isac_dist.api.papers.td_comparison import EXPONENTS
+from isac_dist.api.papers.td_comparison import EXPONENTS, PAPER, Comparison
 from isac_dist.problems.gridworld import td_error, td_limit
 
-BATCH, SLIP = 10_000, 0.1
+BATCH, SLIP = 5000, 0.1
 
 
-def errors(runs, episodes, slip=0.0, **options):
-    bench = Bench("gridworld", "td", batch=BATCH, arg={"slip": slip})
-    last = [
-        next(itertools.islice(bench.learn(run, **options), episodes // BATCH, None)) for run in range(runs)
-    ]
+def distribution_errors(runs, episodes, slip=0.0):
+    bench = Bench("gridworld", "td", method="distribution", batch=BATCH, arg={"slip": slip})
+    last = [next(itertools.islice(bench.learn(run), episodes // BATCH, None)) for run in range(runs)]
     return td_error(np.array(last), td_limit(0.9, slip))
 
 
-def spread(values):
-    return f"{len(values)} runs, {values.min():.2g} to {values.max():.2g}"
+def median(work, errors, at_most=None):
+    source = f"{len(errors)} runs, {errors.min():.2g} to {errors.max():.2g}"
+    return Row(work, np.median(errors), at_most=at_most, source=source)
 
 
 def measure():
-    for runs, episodes, target in ((25, 100_000, 0.07), (5, 1_000_000, 0.01)):
-        found = errors(runs, episodes, method="distribution")
-        yield Row(f"median RMS error, {episodes:,} episodes", np.median(found), None, target, spread(found))
-    ours = errors(9, 100_000, SLIP, method="distribution")
-    yield Row(f"the same at slip {SLIP}, 100,000 episodes", np.median(ours), source=spread(ours))
-    papers = {exponent: errors(9, 100_000, SLIP, step_size=2.0**exponent) for exponent in EXPONENTS}
-    best = min(papers, key=lambda exponent: np.median(papers[exponent]))
-    source = f"α = 2^{best}, {spread(papers[best])}"
-    yield Row("the paper's algorithm there, at its best α", np.median(papers[best]), source=source)
-    yield Row("the first over the second", np.median(ours) / np.median(papers[best]), at_most=0.5)
+    yield median("median RMS error at 100,000 episodes", distribution_errors(25, 100_000), 0.07)
+    yield median("at 1,000,000 episodes", distribution_errors(5, 1_000_000), 0.01)
+    ours = median(f"at 100,000 episodes and slip {SLIP}", distribution_errors(15, 100_000, SLIP))
+    errors = np.concatenate([job() for job in Comparison(runs=15, slip=SLIP).jobs(0)])[:, PAPER]
+    best = np.median(errors, axis=0).argmin()
+    papers = median(f"the paper's algorithm there, at its best α, 2^{EXPONENTS[best]}", errors[:, best])
+    yield from (ours, papers, Row("the ratio of those two", ours.measured / papers.measured, at_most=0.5))

@@ -28,12 +28,13 @@ class Comparison:
     QUICK: ClassVar = {"runs": 6, "episodes": 20_000}
     runs: int = 50
     episodes: int = 100_000
+    slip: float = 0.0
 
     def jobs(self, seed: int) -> list[Job]:
         return [functools.partial(self._run, seed, _FIRST_RUN + run) for run in range(self.runs)]
 
     def _run(self, seed: int, run: int) -> Array:
-        bench = Bench("gridworld", "td", seed)
+        bench = Bench("gridworld", "td", seed, arg={"slip": self.slip})
         policy, options, features = bench.task.policy, bench.task.options, task_features(bench.task)
         target, behaviour = (
             policy.bind(np.array(options.target), False)[1],
@@ -58,7 +59,9 @@ class Comparison:
                 for row, step_size in zip(rows, 2.0**EXPONENTS, strict=True):
                     row[:] = td.sweep(row, steps, variant, 1.0, LAMBDA, np.full(len(order), step_size), order)
             saved.append(weights.copy())
-        return np.asarray(td_error(np.array(saved[-_AVERAGED:]), td_limit(LAMBDA)).mean(axis=0)[None])
+        return np.asarray(
+            td_error(np.array(saved[-_AVERAGED:]), td_limit(LAMBDA, self.slip)).mean(axis=0)[None]
+        )
 
     def claims(self, results: Array) -> list[Claim]:
         def ratio(average: Any, step: int | slice) -> Measured:
@@ -80,7 +83,7 @@ class Comparison:
         ]
 
     def draw(self, results: Array, canvas: Any) -> None:
-        axes, limit = canvas.subplots(), td_limit(LAMBDA)
+        axes, limit = canvas.subplots(), td_limit(LAMBDA, self.slip)
         for algorithm, colour, name in ((NAIVE, ORANGE, "naive"), (PAPER, BLUE, "the paper's")):
             low, median, high = quantiles(results[:, algorithm], (0.1, 0.5, 0.9))
             band(axes, EXPONENTS, median, low, high, colour, f"{name}: median, middle 80%")
