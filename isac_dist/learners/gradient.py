@@ -13,6 +13,7 @@ from isac_dist.estimators.isac import isac, window_starts, window_systems
 from isac_dist.estimators.lstd import Lstd
 from isac_dist.features import Context, default_features, make_features
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.details import details
 from isac_dist.weights import normalised
 from isac_dist.window import Weighted, Window
 
@@ -39,6 +40,7 @@ class GradientLearner:
         return {
             "parameters": np.array(self._options.initial),
             "step_size": np.array(self._options.step_size or np.inf),
+            "updates": np.array(0),
         }
 
     def plan(self, state: State) -> Plan:
@@ -60,8 +62,14 @@ class GradientLearner:
             parameters = state["parameters"] + (step_size * gradient if math.isfinite(step_size) else 0)
         if not np.isfinite(parameters).all():
             raise IsacError("the parameters diverged. Start a run with a smaller --step-size.")
-        state = {**state, "parameters": parameters, "step_size": np.array(step_size)}
-        return state, Diagnostics(estimate, estimate.doubt or doubt)
+
+        def value(log_weights: Array) -> float:
+            return self._estimate(state, window, log_weights, returns)[0].value
+
+        update = state["updates"] + 1
+        found = details(window, weighted, state["parameters"], gradient, value, int(update))
+        changes = {"parameters": parameters, "step_size": np.array(step_size), "updates": update}
+        return {**state, **changes}, Diagnostics(estimate, estimate.doubt or doubt, found)
 
     def _estimate(
         self, state: State, window: Window, log_weights: Array, returns: Array
