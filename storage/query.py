@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,8 +11,12 @@ import pyarrow as pa
 
 from isac_dist.errors import InputError
 from isac_dist.storage import tables
-from isac_dist.storage.database import Database
+from isac_dist.storage.database import StoreError
 from isac_dist.storage.reader import list_runs
+from isac_dist.storage.scope import scope_of, spans_of
+from isac_dist.storage.snapshot import Snapshot
+
+MAX_QUERY_LENGTH = 1_000_000
 
 _SEALED: dict[str, Any] = {
     "enable_external_access": False,
@@ -26,28 +31,71 @@ _SEALED: dict[str, Any] = {
 class _Rescannable:
     """A stream that starts again each time DuckDB scans it, as a self-join does."""
 
-    def __init__(self, start: Callable[[], pa.RecordBatchReader]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[], pa.RecordBatchReader], faults: list[StoreError]) -> None:
+        self._start, self._faults = start, faults
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self._start().__arrow_c_stream__(requested_schema)
+        stream = self._start()
+        watched = pa.RecordBatchReader.from_batches(stream.schema, self._watch(stream))
+        return watched.__arrow_c_stream__(requested_schema)
+
+    def _watch(self, stream: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        """DuckDB would report a fault of the store as one of the query, with a traceback for its text."""
+        try:
+            yield from stream
+        except StoreError as fault:
+            self._faults.append(fault)
+            raise
 
 
 @contextlib.contextmanager
-def run_query(database: Database, sql: str) -> Iterator[pa.RecordBatchReader]:
-    with duckdb.connect(config=_SEALED) as engine:
+def run_query(snapshot: Snapshot, sql: str) -> Iterator[pa.RecordBatchReader]:
+    faults: list[StoreError] = []
+
+    @contextlib.contextmanager
+    def explained() -> Iterator[None]:
         try:
-            statements = engine.extract_statements(sql)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise InputError("give one SELECT statement; a query cannot change the store")
-            runs = list_runs(database)
-            names = [run.name for run in runs]
-            engine.register("runs", tables.runs_table(database))
-            for table in ("policies", "iterations", "episodes"):
-                engine.register(
-                    table, _Rescannable(functools.partial(tables.row_stream, database, table, names))
-                )
-            engine.register("steps", _Rescannable(lambda: tables.step_stream(database, runs)))
-            yield engine.sql(sql).to_arrow_reader(65_536)
-        except (duckdb.Error, pa.ArrowException) as error:
-            raise InputError(f"the query failed: {error}") from None
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise (faults[0] if faults else InputError(f"the query failed: {error}")) from None
+
+    def batches(answer: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        with explained():
+            yield from answer
+
+    with duckdb.connect(config=_SEALED) as engine:
+        with explained():
+            for name, start in _streams(snapshot, _parse(engine, sql)).items():
+                engine.register(name, _Rescannable(start, faults))
+            answer = engine.sql(sql).to_arrow_reader(65_536)
+        with contextlib.closing(answer):
+            yield pa.RecordBatchReader.from_batches(answer.schema, batches(answer))
+
+
+def _parse(engine: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
+    if len(sql) > MAX_QUERY_LENGTH:
+        raise InputError(f"a query may have at most {MAX_QUERY_LENGTH:,} characters")
+    statements = engine.extract_statements(sql)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise InputError("give one SELECT statement; a query cannot change the store")
+    [(tree,)] = engine.execute("select json_serialize_sql(?)", [sql]).fetchall()
+    try:
+        return dict(json.loads(tree))
+    except RecursionError:
+        raise InputError("the query is nested too deeply") from None
+
+
+def _streams(snapshot: Snapshot, tree: dict[str, Any]) -> dict[str, Callable[[], pa.RecordBatchReader]]:
+    runs = list_runs(snapshot)
+    names = [run.name for run in runs]
+    spans = {
+        table: spans_of(scope_of(tree, table), names)
+        for table in ("policies", "iterations", "episodes", "steps")
+    }
+    steps = spans.pop("steps")
+    picked = [run for run in runs if run.name in steps] or runs
+    return {
+        "runs": tables.runs_table(runs).to_reader,
+        **{table: functools.partial(tables.row_stream, snapshot, table, spans[table]) for table in spans},
+        "steps": functools.partial(tables.step_stream, snapshot, picked, steps),
+    }

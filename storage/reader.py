@@ -124,6 +124,24 @@ class RunReader:
             if len(rows) < _CHUNKS_AT_ONCE:
                 return
 
+    def stretches(self, numbers: range, size: int = 2**22) -> "Iterator[Episodes]":
+        """The same, with small chunks joined up to about `size` bytes, for readers that pay by the piece."""
+        from isac_dist.episodes import Episodes
+
+        parts, held = list[Episodes](), 0
+        for chunk in self.chunks(numbers):
+            if (
+                held >= size
+                or len(parts) >= 1000
+                or (parts and chunk.numbers[0] != parts[-1].numbers[-1] + 1)
+            ):
+                yield Episodes.join(parts)
+                parts, held = [], 0
+            parts.append(chunk)
+            held += chunk.nbytes
+        if parts:
+            yield Episodes.join(parts)
+
     def episodes(self, numbers: range) -> "Episodes":
         from isac_dist.episodes import Episodes
 

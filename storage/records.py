@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+ALL_EPISODES = range(2**62)
+IMPORTED = "import"
+"""The algorithm of a run that is an imported log."""
+
 
 class Lease(NamedTuple):
     """The right to write to a run. The token tells apart runs that have had the same name."""

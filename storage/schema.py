@@ -3,11 +3,14 @@
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
 
 REVISION = "0001"
 VERSION_TABLE = "isac_version"
 
 metadata = sa.MetaData()
+
+_COMPARABLE_JSON = sa.JSON().with_variant(JSONB(), "postgresql")
 
 
 def _run() -> sa.Column[str]:
@@ -26,6 +29,10 @@ def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names]
 
 
+def _asks_for_steps_table(insert: Any) -> bool:
+    return bool(insert.get_current_parameters()["options"].get("steps_table"))
+
+
 runs = sa.Table(
     "runs",
     metadata,
@@ -34,6 +41,8 @@ runs = sa.Table(
     *_required(sa.BigInteger, "epoch"),
     *_optional(sa.Text, "message"),
     *_required(sa.JSON, "options", "budget", "description", "outcome"),
+    # Apart from `options`, which never change and are too long to read at every write.
+    sa.Column("steps_table", sa.Boolean, nullable=False, default=_asks_for_steps_table),
 )
 
 # Apart from `runs`, so that a heartbeat never waits for the locks that writers hold on that row.
@@ -80,6 +89,7 @@ episodes = sa.Table(
     *_required(sa.BigInteger, "length"),
     *_required(sa.Double, "total_reward"),
     *_required(sa.Boolean, "terminated", "truncated"),
+    *_optional(sa.Text, "log_id"),
     sqlite_with_rowid=False,
 )
 
@@ -90,6 +100,20 @@ chunks = sa.Table(
     _key("first_episode"),
     *_required(sa.BigInteger, "episodes", "steps"),
     *_required(sa.LargeBinary, "data"),
+)
+
+# A copy of the chunks' steps for other SQL clients, in the runs that ask for it. Nothing here reads it.
+steps = sa.Table(
+    "steps",
+    metadata,
+    _run(),
+    _key("episode"),
+    _key("t"),
+    *_required(_COMPARABLE_JSON, "observation", "action"),
+    *_required(sa.Double, "reward"),
+    *_optional(_COMPARABLE_JSON, "next_observation"),
+    *_optional(sa.Double, "log_prob"),
+    sqlite_with_rowid=False,
 )
 
 arrays = sa.Table(

@@ -1,7 +1,7 @@
 """The store's tables as streams of Arrow batches, with the steps unpacked from their chunks."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,53 +13,75 @@ from isac_dist.episodes import Episodes
 from isac_dist.spaces import Space
 from isac_dist.storage import schema
 from isac_dist.storage.database import Database
-from isac_dist.storage.reader import RunReader, list_runs
-from isac_dist.storage.records import RunRecord
+from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import ALL_EPISODES, RunRecord
 
-ALL_EPISODES = range(2**62)
+Spans = Mapping[str, Sequence[range]]
+"""For each run, the stretches of its rows to read, by the table's second key."""
 
 _ROWS_AT_ONCE = 20_000
 _TYPES = {sa.Text: pa.string(), sa.BigInteger: pa.int64(), sa.Double: pa.float64(), sa.Boolean: pa.bool_()}
 
 
-def runs_table(database: Database) -> pa.Table:
-    records = [
-        [json.dumps(value) if isinstance(value, dict) else value for value in record]
-        for record in list_runs(database)
-    ]
+def runs_table(runs: Sequence[RunRecord]) -> pa.Table:
+    records = [[json.dumps(value) if isinstance(value, dict) else value for value in run] for run in runs]
     return pa.table(
         {name: pa.array([r[i] for r in records], pa.string()) for i, name in enumerate(RunRecord._fields)}
     )
 
 
-def row_stream(database: Database, name: str, runs: Sequence[str]) -> pa.RecordBatchReader:
+def row_stream(database: Database, name: str, runs: Spans | Sequence[str]) -> pa.RecordBatchReader:
     """The rows of `policies`, `iterations` or `episodes` for these runs, in order."""
     table = schema.metadata.tables[name]
-    key = table.primary_key.columns[1]
+    key, layout = table.primary_key.columns[1], layout_of(table)
     columns = [sa.cast(c, sa.Text).label(c.name) if c.name == "details" else c for c in table.c]
-    layout = pa.schema([(c.name, _TYPES.get(type(c.type), pa.list_(pa.float64()))) for c in columns])
+    spans = runs if isinstance(runs, Mapping) else {run: [ALL_EPISODES] for run in runs}
     page = _ROWS_AT_ONCE if name == "episodes" else 500
+    query = (
+        sa.select(*columns)
+        .where(table.c.run == sa.bindparam("run"), key >= sa.bindparam("start"), key < sa.bindparam("stop"))
+        .order_by(key)
+        .limit(page)
+    )
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for run in runs:
-            query = sa.select(*columns).where(table.c.run == run, key > sa.bindparam("after")).order_by(key)
-            after = -1
-            while rows := database.rows(query.limit(page), {"after": after}):
-                yield pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=layout)
-                after = rows[-1][1]
+    def batches(run: str, span: range) -> Iterator[pa.RecordBatch]:
+        while rows := database.rows(query, {"run": run, "start": span.start, "stop": span.stop}):
+            yield batch_of(rows, layout)
+            span = range(rows[-1][1] + 1, span.stop)
 
-    return pa.RecordBatchReader.from_batches(layout, batches())
+    every = (batch for run in spans for span in spans[run] for batch in batches(run, span))
+    return pa.RecordBatchReader.from_batches(layout, every)
 
 
-def step_stream(
-    database: Database, runs: Sequence[RunRecord], numbers: range = ALL_EPISODES
-) -> pa.RecordBatchReader:
+def layout_of(table: sa.Table) -> pa.Schema:
+    """Of the JSON columns, `details` is text and `parameters` a list."""
+    kinds = {c.name: _TYPES.get(type(c.type), pa.list_(pa.float64())) for c in table.c}
+    return pa.schema({name: pa.string() if name == "details" else kind for name, kind in kinds.items()})
+
+
+def batch_of(rows: Iterable[Sequence[Any]], layout: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=layout)
+
+
+def step_stream(database: Database, runs: Sequence[RunRecord], spans: Spans) -> pa.RecordBatchReader:
+    """The steps within `spans`, in columns that suit all these runs."""
+    layout = step_layout([run.description for run in runs])
+    batches = (
+        step_batch(run.name, run.description, episodes, layout)
+        for run in runs
+        for span in spans.get(run.name, ())
+        for episodes in RunReader(database, run.name).stretches(span)
+    )
+    return pa.RecordBatchReader.from_batches(layout, batches)
+
+
+def step_layout(descriptions: Sequence[Mapping[str, Any]]) -> pa.Schema:
     """A column is a number if it is one in all of these runs, otherwise a list in all of them."""
     seen, done = (
-        _common_type([Space(run.description[space]) for run in runs])
+        _common_type([Space(description[space]) for description in descriptions])
         for space in ("observation_space", "action_space")
     )
-    layout = pa.schema(
+    return pa.schema(
         {
             "run": pa.dictionary(pa.int8(), pa.string()),
             "episode": pa.int64(),
@@ -72,33 +94,44 @@ def step_stream(
         }
     )
 
-    def batch(run: str, episodes: Episodes) -> pa.RecordBatch:
-        columns = [
-            pa.DictionaryArray.from_arrays(np.zeros(episodes.steps, np.int8), [run]),
-            np.repeat(episodes.numbers, episodes.lengths),
-            episodes.times,
-            _column(episodes.observations, seen),
-            _column(episodes.actions, done),
-            episodes.rewards,
-            _column(episodes.next_observations(), seen),
-            episodes.log_probs,
-        ]
-        return pa.record_batch(columns, schema=layout)
 
-    batches = (
-        batch(run.name, chunk) for run in runs for chunk in RunReader(database, run.name).chunks(numbers)
-    )
-    return pa.RecordBatchReader.from_batches(layout, batches)
+def step_batch(
+    run: str, description: Mapping[str, Any], episodes: Episodes, layout: pa.Schema
+) -> pa.RecordBatch:
+    """What an imported log did not record is null."""
+    seen, done = layout.field("observation").type, layout.field("action").type
+    unknown = None if description.get("last_observations", True) else on_last_steps(episodes, True)
+    columns = [
+        pa.DictionaryArray.from_arrays(np.zeros(episodes.steps, np.int8), [run]),
+        np.repeat(episodes.numbers, episodes.lengths),
+        episodes.times,
+        column_of(episodes.observations, seen),
+        column_of(episodes.actions, done),
+        episodes.rewards,
+        column_of(episodes.next_observations(), seen, unknown),
+        pa.array(episodes.log_probs, from_pandas=True),
+    ]
+    return pa.record_batch(columns, schema=layout)
+
+
+def on_last_steps(episodes: Episodes, flags: Array | bool) -> Array:
+    """A flag a step: each episode's own on its last step, and false before."""
+    steps = np.zeros(episodes.steps, bool)
+    steps[episodes.offsets[1:] - 1] = flags
+    return steps
+
+
+def column_of(rows: Array, kind: Any, null: Array | None = None) -> pa.Array:
+    if not pa.types.is_list(kind):
+        return pa.array(rows[:, 0], mask=null)
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    values = pa.array(rows.ravel()).cast(kind.value_type, safe=False)
+    lists = pa.ListArray.from_arrays(offsets, values)
+    # Taken, since Parquet refuses a null list that has values behind it.
+    return lists if null is None else lists.take(pa.array(np.arange(len(rows)), mask=null))
 
 
 def _common_type(spaces: list[Space]) -> Any:
     if all(space.scalar for space in spaces):
         return pa.int64()
     return pa.list_(pa.int64() if all(space.dtype.kind == "i" for space in spaces) else pa.float64())
-
-
-def _column(rows: Array, kind: Any) -> pa.Array:
-    if not pa.types.is_list(kind):
-        return pa.array(rows[:, 0])
-    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
-    return pa.ListArray.from_arrays(offsets, pa.array(rows.ravel()).cast(kind.value_type, safe=False))

@@ -1,8 +1,8 @@
 """Writing to a run under a lease."""
 
 import itertools
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import OwnershipError
 from isac_dist.learners.base import Plan
-from isac_dist.storage import codec, reader, schema
+from isac_dist.storage import codec, reader, schema, steps_table
 from isac_dist.storage.database import Database, Row, insert_rows
 from isac_dist.storage.records import Batch, Iteration, Lease
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _CHUNK_BYTES = 2**23
 
 _RUN = sa.bindparam("run", type_=sa.Text)
-_LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
+_LEASE = sa.select(*schema.runs.c["epoch", "token", "steps_table"]).where(schema.runs.c.name == _RUN)
 _SHARED_LEASE, _SOLE_LEASE = _LEASE.with_for_update(read=True), _LEASE.with_for_update()
 _INSERT = {table.name: table.insert() for table in schema.metadata.tables.values()}
 _LAST_BATCH = (
@@ -45,16 +45,14 @@ class RunWriter:
         """One transaction, refused unless the lease is current. `alone` also waits out the run's others."""
 
         def fenced(connection: sa.Connection) -> T:
-            row = connection.execute(_SOLE_LEASE if alone else _SHARED_LEASE, {"run": self.lease.run}).first()
-            if row is None or tuple(row) != self.lease[1:]:
-                raise OwnershipError(f"another process has taken over the run {self.lease.run!r}")
+            self._lock_run(connection, alone)
             return work(connection)
 
         return self.database.write(fenced)
 
     def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
         """Store those of these consecutive episodes that are not stored yet."""
-        for _, piece in episodes.pieces(_CHUNK_BYTES * episodes.steps // episodes.nbytes):
+        for piece in chunk_sized(episodes):
             self._add_chunk(piece, iteration)
 
     def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
@@ -100,19 +98,27 @@ class RunWriter:
         data = codec.encode_arrays(arrays)
         self.write(lambda connection: put_arrays(connection, self.lease.run, name, data))
 
+    def _lock_run(self, connection: sa.Connection, alone: bool = False) -> sa.Row[Any]:
+        row = connection.execute(_SOLE_LEASE if alone else _SHARED_LEASE, {"run": self.lease.run}).first()
+        if row is None or row[:2] != self.lease[1:]:
+            raise OwnershipError(f"another process has taken over the run {self.lease.run!r}")
+        return row
+
     def _add_chunk(self, episodes: Episodes, iteration: int | None) -> None:
         run, first = self.lease.run, int(episodes.numbers[0])
         numbers = range(first, first + len(episodes))
-        whole = _rows(run, episodes, iteration)  # Compressed before the lock is taken.
+        whole = chunk_row(run, episodes)  # Compressed before the lock is taken.
 
         def work(connection: sa.Connection) -> None:
+            as_rows_too = self._lock_run(connection).steps_table
             for gap in reader.missing(connection, run, numbers):
-                part = episodes.part(gap.start - first, gap.stop - first)
-                summaries, chunk = whole if gap == numbers else _rows(run, part, iteration)
-                insert_rows(connection, schema.episodes, summaries)
-                insert_rows(connection, schema.chunks, [chunk])
+                part = episodes if gap == numbers else episodes.part(gap.start - first, gap.stop - first)
+                insert_rows(connection, schema.episodes, episode_rows(run, part, iteration))
+                insert_rows(connection, schema.chunks, [whole if gap == numbers else chunk_row(run, part)])
+                if as_rows_too:
+                    steps_table.add(connection, run, part)
 
-        self.write(work)
+        self.database.write(work)
 
 
 def last_batch(connection: sa.Connection, run: str) -> Batch:
@@ -141,17 +147,28 @@ def put_arrays(connection: sa.Connection, run: str, name: str, data: bytes) -> N
         connection.execute(_INSERT["arrays"], {"run": run, "name": name, "data": data})
 
 
-def _rows(run: str, episodes: Episodes, iteration: int | None) -> tuple[list[Row], Row]:
-    """For the tables `episodes` and `chunks`, in the order of their columns."""
-    summaries = zip(
+def chunk_sized(episodes: Episodes) -> list[Episodes]:
+    if (size := episodes.nbytes) <= _CHUNK_BYTES:
+        return [episodes]
+    return [piece for _, piece in episodes.pieces(_CHUNK_BYTES * episodes.steps // size)]
+
+
+def chunk_row(run: str, episodes: Episodes) -> Row:
+    return run, int(episodes.numbers[0]), len(episodes), episodes.steps, codec.encode_episodes(episodes)
+
+
+def episode_rows(
+    run: str, episodes: Episodes, iteration: int | None, log_ids: Sequence[str] | None = None
+) -> list[Row]:
+    rows = zip(
         itertools.repeat(run),
         episodes.numbers.tolist(),
         itertools.repeat(iteration),
-        episodes.policies.tolist(),
+        [None if policy < 0 else policy for policy in episodes.policies.tolist()],
         episodes.lengths.tolist(),
         episodes.returns().tolist(),
         episodes.terminated.tolist(),
         episodes.truncated.tolist(),
+        log_ids or itertools.repeat(None),
     )
-    first = int(episodes.numbers[0])
-    return list(summaries), (run, first, len(episodes), episodes.steps, codec.encode_episodes(episodes))
+    return list(rows)

@@ -1,17 +1,27 @@
 """Questions about a whole store. None of them runs code that the store names."""
 
 import contextlib
+import math
+import numbers
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from isac_dist.api.run import summarise
+from isac_dist.api.run import Run, summarise
+from isac_dist.errors import InputError, nearest
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import DEFAULT_STORE, Location, StoreName
 from isac_dist.storage.reader import RunReader, list_runs
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Among = int | range | str | None
+"""One number, a range of them, or text such as "3" or "3-7", which includes both ends."""
+
+_SORTS = {name: name for name in ("episode", "iteration", "policy", "length", "total_reward")}
+_SORTS["reward"] = "total_reward"
 
 
 def runs(*, store: StoreName = None) -> list[dict[str, Any]]:
@@ -33,6 +43,74 @@ def sql(query: str, *, store: StoreName = None) -> "pa.Table":
 def sql_batches(query: str, *, store: StoreName = None) -> "Iterator[pa.RecordBatchReader]":
     """The same as a stream, for answers too large to hold."""
     from isac_dist.storage.query import run_query
+    from isac_dist.storage.snapshot import Snapshot
 
-    with Database(Location.of(store)) as database, run_query(database, query) as batches:
+    with Snapshot(Location.of(store)) as snapshot, run_query(snapshot, query) as batches:
         yield batches
+
+
+def episodes(
+    run: Run,
+    *,
+    iteration: Among = None,
+    policy: Among = None,
+    min_reward: float | None = None,
+    max_reward: float | None = None,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    last: int | None = None,
+    sort: str = "episode",
+    descending: bool = False,
+    limit: int | None = None,
+) -> "pa.Table":
+    """The run's rows of `episodes`: filtered, cut to the `last` few, sorted, and cut to the first `limit`."""
+    from isac_dist.storage.selection import Selection, select_episodes
+
+    if sort not in _SORTS:
+        raise InputError(f"episodes cannot be sorted by {sort!r}.{nearest(sort, _SORTS)}")
+    bounds = {
+        "iteration": _ends("iteration", iteration),
+        "policy": _ends("policy", policy),
+        "total_reward": (_number("min_reward", min_reward), _number("max_reward", max_reward)),
+        "length": (_count("min_length", min_length), _count("max_length", max_length)),
+    }
+    selection = Selection(bounds, _SORTS[sort], descending, _count("limit", limit), _count("last", last))
+    with run.reader() as reader:
+        reader.record()
+        return select_episodes(reader, selection)
+
+
+def episode_steps(run: Run, episode: int) -> "pa.Table":
+    """One episode's rows of `steps`."""
+    from isac_dist.storage import tables
+
+    first = _count("episode", episode) or 0
+    spans = {run.name: [range(first, first + 1)]}
+    with run.reader() as reader:
+        if len(steps := tables.step_stream(reader.database, [reader.record()], spans).read_all()):
+            return steps
+        if len(tables.row_stream(reader.database, "episodes", spans).read_all()):
+            raise InputError(f"the steps of episode {episode} of {run.name!r} have been pruned")
+    raise InputError(f"the run {run.name!r} has no episode {episode}")
+
+
+def _ends(option: str, among: Among) -> tuple[int | None, int | None]:
+    if isinstance(among, range) and among.step == 1:
+        return _count(option, among.start), _count(option, among.stop - 1)
+    if not isinstance(among, str):
+        return _count(option, among), _count(option, among)
+    if not (match := re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", among)):
+        raise InputError(f"{option} must be a number or a range such as 3-7, not {among!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _count(option: str, value: Any) -> int | None:
+    if value is not None and not (isinstance(value, numbers.Integral) and 0 <= int(value) < 2**62):
+        raise InputError(f"{option} must be a whole number from 0, not {value!r}")
+    return None if value is None else int(value)
+
+
+def _number(option: str, value: Any) -> float | None:
+    if value is not None and (not isinstance(value, numbers.Real) or math.isnan(value)):
+        raise InputError(f"{option} must be a number, not {value!r}")
+    return None if value is None else float(value)
