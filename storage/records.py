@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from isac_dist.errors import InputError
+
+MAX_NAME_LENGTH = 200
 ALL_EPISODES = range(2**62)
 IMPORTED = "import"
 """The algorithm of a run that is an imported log."""
+
+
+def require_name(name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"a run's name must be 1 to {MAX_NAME_LENGTH} printable characters")
 
 
 class Lease(NamedTuple):

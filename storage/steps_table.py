@@ -25,16 +25,16 @@ def add(connection: sa.Connection, run: str, episodes: Episodes) -> None:
     insert_rows(connection, schema.steps, list(zip(itertools.repeat(run), *columns)))
 
 
-def fill(database: Database, run: str) -> int:
-    """Have the run's writers add rows from now on, add those of earlier episodes, and count the steps."""
+def fill(database: Database, run: str) -> dict[str, int]:
+    """Have the run's writers add rows from now on, add those of earlier episodes, and count them all."""
     switch_on = schema.runs.update().where(_runs.name == run).values(steps_table=True)
     database.write(lambda connection: connection.execute(switch_on))
-    steps = 0
+    episodes = steps = 0
     for stretch in reader.RunReader(database, run).stretches(ALL_EPISODES):
         for _, piece in stretch.pieces(_STEPS_AT_ONCE):
             database.write(functools.partial(_add_lacking, run=run, episodes=piece))
-        steps += stretch.steps
-    return steps
+        episodes, steps = episodes + len(stretch), steps + stretch.steps
+    return {"episodes": episodes, "steps": steps}
 
 
 def _add_lacking(connection: sa.Connection, run: str, episodes: Episodes) -> None:

@@ -2,17 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
 from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import OwnershipError
-from isac_dist.learners.base import Plan
 from isac_dist.storage import codec, reader, schema, steps_table
 from isac_dist.storage.database import Database, Row, insert_rows
 from isac_dist.storage.records import Batch, Iteration, Lease
+
+if TYPE_CHECKING:
+    from isac_dist.learners.base import Plan
 
 T = TypeVar("T")
 
@@ -55,7 +57,7 @@ class RunWriter:
         for piece in chunk_sized(episodes):
             self._add_chunk(piece, iteration)
 
-    def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
+    def commit(self, row: Iteration, state: Mapping[str, Array], plan: "Plan | None") -> Batch | None:
         """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
         run, data = self.lease.run, codec.encode_arrays(state)
 
@@ -126,7 +128,7 @@ def last_batch(connection: sa.Connection, run: str) -> Batch:
     return Batch._make(row) if row else Batch(0, 0, 0, 0, 0)
 
 
-def add_batch(connection: sa.Connection, run: str, plan: Plan) -> Batch:
+def add_batch(connection: sa.Connection, run: str, plan: "Plan") -> Batch:
     last = last_batch(connection, run)
     batch = last._replace(
         iteration=last.iteration + 1, first_episode=last.numbers.stop, episodes=plan.episodes

@@ -1,10 +1,16 @@
-"""`isac.sql`."""
+"""`isac.sql`, and the filters on a run's episodes."""
 
 from pathlib import Path
 
+import duckdb
 import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import isac_dist as isac
+from isac_dist.api.queries import episode_steps, episodes, sql_batches
+from isac_dist.storage import codec, schema, tables
 
 
 def test_steps_agree_with_episodes_and_with_themselves(store):
@@ -35,6 +41,13 @@ def test_vectors_are_lists():
         "select 1; select 2",
         "copy runs to 'out.csv'",
         "from read_csv('own.csv')",
+        "from 'own.csv'",
+        "from read_text('own.csv')",
+        "from glob('*')",
+        "from sqlite_scan('isac.db', 'runs')",
+        "attach 'isac.db'",
+        "set enable_external_access = true",
+        "select cast(run as int) from steps",
         "selec",
         "",
     ],
@@ -45,3 +58,156 @@ def test_a_query_can_only_read_the_tables(query):
     with pytest.raises(isac.InputError):
         isac.sql(query)
     assert len(isac.runs()) == 1 and not Path("out.csv").exists()
+
+
+@pytest.fixture(scope="module")
+def two_runs(tmp_path_factory):
+    """Each has 60 episodes in chunks of 10. Also a plain DuckDB that holds the whole tables."""
+    store = tmp_path_factory.mktemp("two") / "two.db"
+    for seed, name in enumerate("ab"):
+        options = {"algorithm": "isac", "batch": 10, "episodes": 60, "fresh": 0, "initial": 30, "workers": 0}
+        isac.optimize("queue", name=name, store=store, seed=seed, **options)
+    with duckdb.connect() as plain:
+        for table in ("steps", "episodes", "iterations"):
+            plain.register(table, isac.sql(f"from {table}", store=store))
+        yield store, plain
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The first episode of each chunk that has been unpacked."""
+    decode, firsts = codec.decode_episodes, []
+
+    def counting(data):
+        chunk = decode(data)
+        firsts.append(int(chunk.numbers[0]))
+        return chunk
+
+    monkeypatch.setattr(codec, "decode_episodes", counting)
+    return firsts
+
+
+@pytest.mark.parametrize(
+    ("query", "episodes_read"),
+    [
+        ("from steps where run = 'a' and episode = 33", [33]),
+        ("from steps s where 33 = S.Episode and t < 5", [33, 33]),
+        ("from steps where run in ('b', 'c') and episode in (1, 59)", [1, 59]),
+        ("from (from steps where run = 'a' and episode between 51 and 51)", [51]),
+        ("from steps join episodes e using (run, episode) where e.run = 'a' and e.episode > 58", [59]),
+        ("from steps s join episodes e on s.run = e.run where e.run = 'none'", []),
+    ],
+)
+def test_a_query_reads_only_its_chunks(two_runs, decoded, query, episodes_read):
+    store, plain = two_runs
+    assert len(isac.sql(query, store=store)) == len(plain.sql(query).fetchall())
+    assert len(decoded) == len(episodes_read)
+    assert all(0 <= episode - first < 10 for first, episode in zip(decoded, episodes_read, strict=True))
+
+
+COMPARISONS = st.builds(
+    "{}.episode {} {}".format,
+    st.sampled_from("se"),
+    st.sampled_from(["=", "<", ">=", "!="]),
+    st.integers(-1, 61),
+) | st.sampled_from(["s.run = 'a'", "e.run = 'b'", "20 >= s.episode", "s.run is null", "e.episode = 7.0"])
+CONDITIONS = st.recursive(
+    COMPARISONS,
+    lambda x: st.builds("({} {} {})".format, x, st.sampled_from(["and", "or", "and not"]), x),
+    max_leaves=4,
+)
+JOINS = [
+    "steps s join episodes e using (run, episode)",
+    "episodes e left join steps s on s.run = e.run and s.episode = e.episode + 30",
+    "steps s full join episodes e using (episode)",
+    "episodes e asof join steps s on s.run = e.run and e.episode > s.episode",
+    "episodes e, (from steps where t = 0) s",
+]
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(JOINS), CONDITIONS)
+def test_reading_less_never_changes_an_answer(two_runs, join, condition):
+    store, plain = two_runs
+    query = f"select count(*), sum(s.episode)::int, sum(e.length)::bigint from {join} where {condition}"
+    assert tuple(isac.sql(query, store=store).to_pylist()[0].values()) == plain.sql(query).fetchall()[0]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from episodes anti join steps using (episode) where run = 'a' and episode = 3",
+        "from episodes e where run = 'a' and exists (from steps s where e.episode = 3 and s.run = 'b')",
+        "from steps s(episode, run) where episode = 'a' and run = 3",
+        "from steps where episode = 3 union all from query_table('steps')",
+        "from steps where episode = 3 union all from steps where run = 'b'",
+    ],
+)
+def test_a_condition_narrows_only_its_own_table(two_runs, query):
+    store, plain = two_runs
+    assert len(isac.sql(query, store=store)) == len(plain.sql(query).fetchall())
+
+
+def test_a_query_on_one_run_has_its_types():
+    for problem in ("queue", "lqr"):
+        isac.collect(problem, name=problem, episodes=1, workers=0)
+    [row] = isac.sql(
+        "select action + 0 a from steps where run = 'queue' and observation >= 0 limit 1"
+    ).to_pylist()
+    assert type(row["a"]) is int
+    assert all(isinstance(row["observation"], list) for row in isac.sql("from steps where t = 0").to_pylist())
+
+
+def test_a_query_sees_one_moment_while_the_run_goes_on(store, monkeypatch):
+    isac.optimize("queue", name="q", algorithm="isac", store=store, iterations=1, fresh=0, workers=0)
+    stream = tables.runs_table
+
+    def after_more_is_written(runs):
+        isac.resume("q", store=store, iterations=2, workers=0)
+        return stream(runs)
+
+    query = "select (select count(*) from episodes), (select count(distinct episode) from steps)"
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "runs_table", after_more_is_written)
+        assert list(isac.sql(query, store=store).to_pylist()[0].values()) == [100, 100]
+    assert list(isac.sql(query, store=store).to_pylist()[0].values()) == [200, 200]
+
+
+def test_an_answer_can_be_left_unread(store):
+    isac.collect("queue", episodes=2000, store=store, workers=0)
+    with sql_batches("from steps, range(1000)", store=store) as batches:
+        assert len(next(batches))
+
+
+def test_a_damaged_chunk_is_the_fault_of_the_store():
+    with isac.collect("queue", episodes=2, workers=0).reader() as reader:
+        reader.database.write(lambda c: c.execute(sa.update(schema.chunks).values(data=b"junk")))
+    with pytest.raises(isac.IsacError, match=r"^a chunk of steps in the store is damaged"):
+        isac.sql("select sum(reward) from steps")
+
+
+def test_episodes_are_filtered_and_sorted(store):
+    run = isac.optimize("queue", algorithm="isac", store=store, batch=10, iterations=5, fresh=0, workers=0)
+    rows = episodes(run).to_pylist()
+
+    def picked(**filters):
+        return episodes(run, **filters)["episode"].to_pylist()
+
+    assert picked(iteration=2) == picked(policy=1) == list(range(10, 20))
+    assert picked(iteration="4-9") == picked(iteration=range(4, 6)) == picked(last=20) == list(range(30, 50))
+    assert picked(iteration=0) == picked(iteration=7) == picked(limit=0) == []
+    long = [row for row in rows if row["length"] >= 3 and row["total_reward"] <= -100]
+    best = sorted(long[-8:], key=lambda row: -row["total_reward"])[:5]
+    filters = {
+        "min_length": 3,
+        "max_reward": -100,
+        "last": 8,
+        "sort": "reward",
+        "descending": True,
+        "limit": 5,
+    }
+    assert len(best) == 5 and picked(**filters) == [row["episode"] for row in best]
+    assert sum(episode_steps(run, 7)["reward"].to_pylist()) == rows[7]["total_reward"]
+    for bad in ({"sort": "rewad"}, {"iteration": "x"}, {"limit": -1}, {"min_reward": float("nan")}):
+        with pytest.raises(isac.InputError):
+            episodes(run, **bad)

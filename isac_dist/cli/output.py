@@ -1,6 +1,7 @@
 """Tables for people and JSON for programs."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,15 @@ from pydantic_core import to_json
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_ROWS_SHOWN = 200
+ROWS_SHOWN = 200
 
 
 def print_json(document: Any) -> None:
     print(_json(document))
+
+
+def print_result(result: dict[str, Any], sentence: str, as_json: bool) -> None:
+    print(_json(result) if as_json else sentence.format(**result))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -31,25 +36,27 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         print("  ".join(padded).rstrip())
 
 
-def print_batches(batches: "pa.RecordBatchReader", as_json: bool) -> None:
-    """JSON is streamed whole; a table shows the first rows."""
-    names = batches.schema.names
-    if as_json:
+def print_batches(batches: "pa.RecordBatchReader", form: str, rows_shown: int | None = ROWS_SHOWN) -> None:
+    """The forms "json" and "csv" are streamed whole; a "table" shows the first rows."""
+    names, plain = batches.schema.names, map(_plain, filter(len, batches))
+    # Waiting for the first batch lets most failing queries fail before anything is printed.
+    filled = itertools.chain(list(itertools.islice(plain, 1)), plain)
+    if form == "json":
         opening = "["
-        for batch in filter(len, batches):
-            sys.stdout.write(
-                opening + _json(_plain(batch).rename_columns(_distinct(names)).to_pylist())[1:-1]
-            )
+        for batch in filled:
+            sys.stdout.write(opening + _json(batch.rename_columns(_distinct(names)).to_pylist())[1:-1])
             opening = ","
         print("]" if opening == "," else "[]")
-        return
-    rows: list[Sequence[Any]] = []
-    for batch in batches:
-        rows += zip(*(column.to_pylist() for column in _plain(batch[: _ROWS_SHOWN + 1]).columns), strict=True)
-        if len(rows) > _ROWS_SHOWN:
-            print(f"These are the first {_ROWS_SHOWN} rows; --json gives them all.", file=sys.stderr)
-            break
-    print_table(names, rows[:_ROWS_SHOWN])
+    elif form == "csv":
+        from isac_dist.storage.exchange.spreadsheet import write_csv
+
+        write_csv(sys.stdout.buffer, names, map(_flat, filled))
+    else:
+        parts = (batch[start : start + 256] for batch in filled for start in range(0, len(batch), 256))
+        rows = (row for part in parts for row in zip(*(c.to_pylist() for c in part.columns), strict=True))
+        print_table(names, itertools.islice(rows, rows_shown))
+        if next(rows, None):
+            print(f"These are the first {rows_shown} rows; --csv or --json gives them all.", file=sys.stderr)
 
 
 def cell(value: Any) -> str:
@@ -86,3 +93,22 @@ def _plain(batch: "pa.RecordBatch") -> "pa.RecordBatch":
         return column.cast(pa.float64())
 
     return pa.record_batch(list(map(plain, batch.columns)), names=batch.schema.names)
+
+
+def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    """For CSV: a list or a structure becomes JSON, and whatever else Arrow cannot write, text."""
+    import pyarrow as pa
+
+    def text(value: Any) -> str | None:
+        return None if value is None else _json(value).strip('"')
+
+    def flat(column: pa.Array) -> pa.Array:
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        simple = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_string
+        return (
+            column
+            if any(test(kind) for test in simple)
+            else pa.array(map(text, column.to_pylist()), pa.string())
+        )
+
+    return pa.record_batch(list(map(flat, batch.columns)), names=batch.schema.names)

@@ -1,0 +1,165 @@
+"""Exporting and importing. No code runs but that of a problem which the caller names."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from isac_dist.api.run import Run
+from isac_dist.errors import InputError, nearest
+from isac_dist.options import Options
+from isac_dist.storage.database import Database
+from isac_dist.storage.exchange import arrival, columnar, files
+from isac_dist.storage.exchange.assemble import assemble
+from isac_dist.storage.exchange.facts import Facts
+from isac_dist.storage.exchange.log import Log
+from isac_dist.storage.exchange.outgoing import Outgoing
+from isac_dist.storage.location import Location, StoreName
+from isac_dist.storage.reader import RunReader, list_runs
+from isac_dist.storage.records import require_name
+from isac_dist.storage.snapshot import Snapshot
+from isac_dist.storage.steps_table import fill
+
+Columns = Mapping[str, str | Sequence[str]] | Sequence[str]
+
+_log = logging.getLogger(__name__)
+
+
+def export_run(
+    name: str,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    store: StoreName = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    steps_table: bool = False,
+) -> dict[str, int]:
+    """Write a run's steps to a file, or the whole run to another store. Returns its `episodes` and `steps`.
+
+    The format follows the path unless it is given: .parquet, .csv, a folder for Minari, and .db or a URL for
+    a store. With `steps_table` the steps also become ordinary rows: in the other store if the run goes to
+    one, otherwise in its own.
+    """
+    if path is None and not steps_table:
+        raise InputError("give a path to export to, or --steps-table")
+    location, counts = Location.of(store), {}
+    if path is not None:
+        target = os.fspath(path)
+        kind = files.format_for(target, format)
+        with Snapshot(location) as snapshot:
+            reader = RunReader(snapshot, name)
+            run = Outgoing(reader)
+            if kind == "store":
+                with Database(Location.of(target), create=True) as other:
+                    return arrival.copy_run(reader, other, name, steps_table)
+            files.write_log(run, Path(target).expanduser(), kind, overwrite)
+        counts = {"episodes": run.episodes, "steps": run.steps}
+    if steps_table:
+        with Database(location) as database:
+            counts = fill(database, RunReader(database, name).record().name)
+    return counts
+
+
+def import_run(
+    source: Any,
+    *,
+    name: str | None = None,
+    store: StoreName = None,
+    problem: Any = None,
+    arg: Any = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    run: str | None = None,
+    steps_table: bool = False,
+) -> Run:
+    """Add a log, or a run of another store, as a new run: all of it or nothing.
+
+    `source` is a CSV or Parquet file, a folder of Parquet files, a Minari dataset, an Arrow, pandas or Polars
+    table, or a store, in which `run` picks the run. `columns` gives the log's own names, as in
+    `{"reward": "profit", "observation": ["x", "y"]}`. The spaces are those of `problem`, else those that the
+    file states, else inferred.
+    """
+    location, path = Location.of(store), os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if path is not None and files.is_store(path):
+        if any(option for option in (problem, arg, columns, encoding, decimal)):
+            raise InputError("a run from another store comes as it is: only its name can be chosen")
+        return Run(location, _move(Location.of(path), run, location, name, steps_table))
+    if run is not None:
+        raise InputError("--run picks a run from another store, and this is a log")
+    if name is None and path is None:
+        raise InputError("give the new run a name")
+    name = Path(path or "").resolve().name.split(".")[0] if name is None else name
+    require_name(name)
+    options, known = _named_problem(problem, arg)
+    log = _read(source if path is None else Path(path).expanduser(), columns or {}, encoding, decimal)
+    gamma = log.facts.gamma if log.facts else options.get("gamma")
+    whole = assemble(log, Facts.parse(known, "the simulator") if known else None)
+    stored = Options.parse(options | {"gamma": gamma, "initial": [], "steps_table": steps_table}).to_json()
+    with Database(location, create=True) as database:
+        arrival.add_log(database, name, whole, stored, known)
+    if lacking := int(np.isnan(whole.episodes.log_probs).sum()):
+        _log.warning(
+            f"{lacking:,} of {whole.episodes.steps:,} steps have no probability, and estimators that need it "
+            "will say so. If the log has one, name its column with --column prob=NAME or log_prob=NAME."
+        )
+    return Run(location, name)
+
+
+def _move(origin: Location, run: str | None, location: Location, name: str | None, steps_table: bool) -> str:
+    with Snapshot(origin) as snapshot:
+        if run is None:
+            names = [record.name for record in list_runs(snapshot)]
+            if len(names) != 1 and name not in names:
+                raise InputError(
+                    f"{origin} holds {len(names)} runs; pick one with --run.{nearest('', names)}"
+                )
+            run = name if name in names else names[0]
+        assert run is not None
+        reader = RunReader(snapshot, run)
+        name = reader.record().name if name is None else name
+        with Database(location, create=True) as database:
+            arrival.copy_run(reader, database, name, steps_table)
+    return name
+
+
+def _named_problem(problem: Any, arg: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that name it, and its description."""
+    if problem is None:
+        if arg:
+            raise InputError("--arg is for the simulator that --problem names")
+        return {"problem": "<imported>"}, {}
+    from isac_dist.experiment import Experiment
+
+    experiment = Experiment.new({"problem": problem, "arg": arg or {}, "algorithm": "collect"})
+    options = experiment.task.options
+    return {"problem": options.problem, "arg": options.arg, "gamma": options.gamma}, experiment.description()
+
+
+def _read(source: Any, columns: Columns, encoding: str | None, decimal: str | None) -> Log:
+    if decimal not in (None, ".", ","):
+        raise InputError(f"the decimal mark is . or , and not {decimal!r}")
+    renamed = _renamed(columns)
+    if isinstance(source, Path):
+        return files.read_log(source, renamed, encoding, decimal)
+    try:
+        table = source if isinstance(source, pa.Table) else pa.table(source)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"a log is a path or a table, and this {type(source).__name__} is not: {error}"
+        ) from None
+    return columnar.read_table(table, renamed, "the table")
+
+
+def _renamed(columns: Columns) -> dict[str, list[str]]:
+    """From a mapping, or from texts such as observation=x,y."""
+    if isinstance(columns, Mapping):
+        return {role: [names] if isinstance(names, str) else list(names) for role, names in columns.items()}
+    pairs = [text.partition("=") for text in ([columns] if isinstance(columns, str) else columns)]
+    if not all(role and names for role, _, names in pairs):
+        raise InputError("give each --column as ROLE=NAME, such as reward=profit")
+    return {role.strip(): [name.strip() for name in names.split(",")] for role, _, names in pairs}

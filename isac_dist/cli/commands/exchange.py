@@ -1,0 +1,80 @@
+"""The commands that carry episodes and runs into and out of a store."""
+
+from typing import Annotated, Any
+
+import typer
+
+import isac_dist as isac
+from isac_dist.cli import parameters as shared
+from isac_dist.cli.parameters import option
+
+StepsTable = Annotated[bool, option("Keep the steps as ordinary SQL rows too.", "--steps-table")]
+
+
+def export(
+    name: shared.Name,
+    path: Annotated[
+        str | None,
+        typer.Argument(
+            help="FILE.parquet, FILE.csv, a folder for Minari, or another store for the whole run.",
+            metavar="PATH",
+            show_default=False,
+        ),
+    ] = None,
+    format: Annotated[str | None, option("parquet, csv, minari or store. Default: by the path.")] = None,
+    overwrite: Annotated[bool, option("Replace a file that is there.", "--overwrite")] = False,
+    steps_table: StepsTable = False,
+    store: shared.Store = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Write a run's steps to a file, or the whole run to another store."""
+    from isac_dist.cli.output import print_result
+
+    counts = isac.export_run(
+        name, path, store=store, format=format, overwrite=overwrite, steps_table=steps_table
+    )
+    print_result(counts, "Exported {episodes:,} episodes, {steps:,} steps.", as_json)
+
+
+def import_(
+    path: Annotated[
+        str, typer.Argument(help="CSV, Parquet, a Minari or RLlib folder, or another store.", metavar="PATH")
+    ],
+    name: Annotated[str | None, option("For the new run. Default: the file's name.")] = None,
+    problem: Annotated[
+        str | None, option("Whose spaces and time limit the log has. Default: inferred.")
+    ] = None,
+    arg: shared.Arguments = None,
+    column: Annotated[
+        list[str] | None, option("As in reward=profit or observation=x,y; repeatable.", metavar="ROLE=NAME")
+    ] = None,
+    encoding: Annotated[str | None, option("Of a CSV file. Default: utf-8.")] = None,
+    decimal: Annotated[str | None, option("A CSV file's decimal mark, where it is in doubt.")] = None,
+    run: Annotated[str | None, option("Which run of the other store.")] = None,
+    steps_table: StepsTable = False,
+    store: shared.Store = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Add a log of steps, or a whole run from another store."""
+    from isac_dist.cli.commands.running import stdout_to_stderr
+    from isac_dist.cli.output import print_result
+
+    options = {"problem": problem, "arg": arg, "columns": column, "encoding": encoding, "decimal": decimal}
+    with stdout_to_stderr():
+        added = isac.import_run(path, name=name, store=store, run=run, steps_table=steps_table, **options)
+    summary, description = added.summary(), added.record().description
+    result = {key: summary[key] for key in ("name", "status", "episodes", "steps")}
+    result |= {key: description[key] for key in ("observation_space", "action_space", "time_limit")}
+    spaces = f"Observations: {_told(result['observation_space'])}. Actions: {_told(result['action_space'])}."
+    print_result(result, "Imported {name!r}: {episodes:,} episodes, {steps:,} steps. " + spaces, as_json)
+
+
+def _told(space: dict[str, Any]) -> str:
+    if space["type"] == "discrete":
+        return f"discrete, {space['low'][0]:.0f} to {space['high'][0]:.0f}"
+    return f"{space['type']} of {len(space.get('parts') or space['low'])}"
+
+
+import_.__name__ = "import"
+
+COMMANDS = export, import_

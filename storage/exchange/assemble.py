@@ -1,0 +1,156 @@
+"""From a log to episodes, refusing whatever would mislead an estimate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.episodes import Episodes
+from isac_dist.errors import InputError
+from isac_dist.spaces import Space
+from isac_dist.storage.exchange.facts import Facts
+from isac_dist.storage.exchange.inference import infer_facts
+from isac_dist.storage.exchange.log import Log
+from isac_dist.storage.exchange.ordering import Order, put_in_order
+
+_ROUNDING = 1e-6  # A certain action's probability, worked out in single precision.
+_MAX_REWARD = 1e150  # Its square is finite.
+
+
+class Assembled(NamedTuple):
+    episodes: Episodes
+    log_ids: list[str] | None
+    facts: Facts
+
+
+def assemble(log: Log, facts: Facts | None = None) -> Assembled:
+    """`facts` are those of a named problem, which overrule the file's own."""
+    order = put_in_order(log)
+    known = log.facts is None or log.facts.last_observations
+    facts = facts or log.facts or infer_facts(log, order)
+    seen, done = facts.spaces()
+    observations = _in_space(log, "observation", seen, order.rows)
+    actions = _in_space(log, "action", done, order.rows)
+    last = _last_observations(log, order, seen, observations) if known else None
+    terminated, truncated = _endings(log, order, facts.time_limit)
+    rewards = log.numbers["reward"][order.rows, 0].astype(float)
+    log.refuse(~(np.abs(rewards) < _MAX_REWARD), "reward", "every step needs a finite reward", order.rows)
+    episodes = Episodes(
+        numbers=np.arange(len(order.lengths)),
+        policies=np.full(len(order.lengths), -1),
+        lengths=order.lengths,
+        terminated=terminated,
+        truncated=truncated,
+        last_observations=observations[order.last_steps] if last is None else last,
+        observations=observations,
+        actions=actions,
+        rewards=rewards,
+        log_probs=_log_probs(log, bool(done.categorical.all()))[order.rows],
+        masks=_masks(log, done, actions, order.rows),
+    )
+    return Assembled(
+        episodes, order.log_ids, facts.model_copy(update={"last_observations": last is not None})
+    )
+
+
+def _in_space(log: Log, role: str, space: Space, rows: Array) -> Array:
+    values = log.numbers[role][rows]
+    if values.shape[1] != space.width:
+        raise InputError(
+            f"in {log.source}, {role} has {values.shape[1]} numbers; its space has {space.width}"
+        )
+    log.refuse(~np.isfinite(values), role, f"{role} must be finite numbers", rows)
+    if values.dtype.kind == "f":
+        whole = space.categorical | (space.dtype.kind == "i")
+        log.refuse(whole & (values != np.floor(values)), role, "its space has only whole numbers", rows)
+    if (outside := space.categorical & ((values < space.low) | (values > space.high))).any():
+        column = outside.argmax() % space.width
+        log.refuse(
+            outside, role, f"its space runs from {space.low[column]:g} to {space.high[column]:g}", rows
+        )
+    largest = float(np.finfo(space.dtype).max) if space.dtype.kind == "f" else 2.0**63 - 1024
+    if values.dtype != space.dtype:
+        log.refuse(np.abs(values, dtype=float) > largest, role, f"that is too large for {space.dtype}", rows)
+    return values.astype(space.dtype, copy=False)
+
+
+def _last_observations(log: Log, order: Order, space: Space, observations: Array) -> Array | None:
+    """The other next observations are not kept, so they must agree with the steps that follow."""
+    following, last_rows = log.numbers.get("next_observation"), order.rows[order.last_steps]
+    if following is None or np.isnan(following).all():
+        return None
+    last = (
+        None if np.isnan(following[last_rows]).all() else _in_space(log, "next_observation", space, last_rows)
+    )
+    if following.shape[1] == space.width:
+        stated = following[order.rows[:-1]]
+        differs = ~(np.isclose(stated, observations[1:], rtol=1e-6, atol=0) | np.isnan(stated))
+        differs[order.last_steps[:-1]] = False
+        log.refuse(differs, "next_observation", "the episode's next step has another observation", order.rows)
+    return last
+
+
+def _endings(log: Log, order: Order, time_limit: int | None) -> tuple[Array, Array]:
+    """A log that does not say how its episodes end is taken to hold whole ones."""
+    if time_limit and (longest := int(order.lengths.max())) > time_limit:
+        episode = log.labels["episode"][order.rows[order.last_steps[order.lengths.argmax()]]]
+        raise InputError(
+            f"episode {episode} of {log.source} has {longest:,} steps; the limit is {time_limit:,}"
+        )
+    flags = {}
+    for role in ("terminated", "truncated"):
+        if role in log.numbers:
+            raised = _flags(log, role, order.rows)[:, 0]
+            flags[role] = raised[order.last_steps]
+            raised[order.last_steps] = False
+            log.refuse(raised, role, "the episode goes on after this step", order.rows)
+    at_limit = order.lengths == time_limit
+    if "terminated" in flags:
+        return flags["terminated"], flags.get("truncated", at_limit & ~flags["terminated"])
+    truncated = flags.get("truncated", np.zeros(len(order.lengths), bool))
+    return ~truncated, truncated
+
+
+def _flags(log: Log, role: str, rows: Array) -> Array:
+    values = log.numbers[role][rows]
+    log.refuse((values != 0) & (values != 1) & ~np.isnan(values), role, "a flag is true or false", rows)
+    return np.asarray(values == 1)
+
+
+def _log_probs(log: Log, discrete: bool) -> Array:
+    """NaN where the log gives none. For continuous actions they are densities, which may exceed 1."""
+    given = {
+        role: log.numbers[role][:, 0].astype(float) for role in ("prob", "log_prob") if role in log.numbers
+    }
+    log_probs = given.get("log_prob", np.full(len(log), np.nan))
+    log.refuse(np.isinf(log_probs), "log_prob", "an action that was taken has a finite log-probability")
+    if discrete:
+        hint = "If these are probabilities, say --column prob=NAME"
+        log.refuse(log_probs > _ROUNDING, "log_prob", f"a discrete action's is at most 0. {hint}")
+    if (probs := given.get("prob")) is None:
+        return log_probs
+    hint = "If these are logarithms, say --column log_prob=NAME"
+    log.refuse(probs < 0, "prob", f"a probability cannot be negative. {hint}")
+    log.refuse(
+        (probs == 0) & np.isnan(log_probs), "prob", "the action was taken, so its probability is above 0"
+    )
+    log.refuse(np.isinf(probs), "prob", "a probability is finite")
+    if discrete:
+        log.refuse(probs > 1 + _ROUNDING, "prob", "a discrete action's probability is at most 1")
+    with np.errstate(divide="ignore", over="ignore"):
+        differs = np.abs(np.exp(log_probs) - probs) > 0.01 * np.maximum(probs, 1)
+        log.refuse(differs, "prob", "the log-probability in that row says otherwise")
+        return np.where(np.isnan(log_probs), np.log(probs), log_probs)
+
+
+def _masks(log: Log, space: Space, actions: Array, rows: Array) -> Array:
+    if "action_mask" not in log.numbers:
+        return np.empty((len(rows), 0), bool)
+    masks = _flags(log, "action_mask", rows)
+    if space.count is None or masks.shape[1] != space.levels.sum():
+        raise InputError(
+            f"in {log.source}, action_mask has {masks.shape[1]} entries for {space.levels.sum()} choices"
+        )
+    taken = actions - space.low.astype(int) + np.cumsum(space.levels) - space.levels
+    log.refuse(~np.take_along_axis(masks, taken, axis=1), "action", "the action_mask forbids it", rows)
+    return masks

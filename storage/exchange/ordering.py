@@ -1,0 +1,73 @@
+"""Putting a log's rows in order of episode and time."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from isac_dist.arrays import Array, offsets_of
+from isac_dist.episodes import MAX_EPISODE_STEPS
+from isac_dist.errors import InputError
+from isac_dist.storage.exchange.log import Log
+
+
+class Order(NamedTuple):
+    rows: Array
+    """The log's row for each step."""
+    lengths: Array
+    log_ids: list[str] | None
+    """What the log calls each episode, unless that is its place."""
+
+    @property
+    def last_steps(self) -> Array:
+        return np.asarray(np.cumsum(self.lengths) - 1)
+
+
+def put_in_order(log: Log) -> Order:
+    """By id and `t`, whatever the order of the rows. Without `t`, that order is all there is."""
+    ids = log.labels["episode"]
+    log.refuse(ids.is_null().to_numpy(zero_copy_only=False), "episode", "every step needs an episode")
+    coded, timed = ids.dictionary_encode(), "t" in log.numbers
+    by_id = _sorted_places(coded.dictionary) if timed else np.arange(len(coded.dictionary))
+    episodes = np.argsort(by_id)[coded.indices.to_numpy()]
+    lengths = np.bincount(episodes)
+    if lengths.max() > MAX_EPISODE_STEPS:
+        longest = coded.dictionary[by_id[lengths.argmax()]]
+        raise InputError(f"episode {longest} of {log.source} has more than {MAX_EPISODE_STEPS:,} steps")
+    rows = _by_time(log, episodes, lengths) if timed else np.argsort(episodes, kind="stable")
+    return Order(rows, lengths, _log_ids(log, rows[offsets_of(lengths)[:-1]]))
+
+
+def _by_time(log: Log, episodes: Array, lengths: Array) -> Array:
+    t = log.numbers["t"][:, 0].astype(float)
+    log.refuse(~(t >= 0) | (t != np.floor(t)), "t", "t counts an episode's steps: 0, 1, 2, …")
+    t -= t.min() == 1
+    in_order = bool((np.diff(episodes) >= 0).all() and ((np.diff(t) > 0) | (np.diff(episodes) > 0)).all())
+    rows = np.arange(len(t)) if in_order else np.lexsort((t, episodes))
+    expected = np.arange(len(t)) - np.repeat(offsets_of(lengths)[:-1], lengths)
+    if (wrong := t[rows] != expected).any():
+        step = wrong.argmax()
+        episode = log.labels["episode"][rows[step]]
+        reason = "has that step twice" if t[rows[step]] < expected[step] else "lacks the step before"
+        log.refuse(wrong, "t", f"episode {episode} {reason}", rows)
+    return rows
+
+
+def _sorted_places(ids: pa.Array) -> Array:
+    """Numbers by size, and text likewise in its digits, so that run-2 comes before run-10."""
+    try:
+        return np.asarray(pc.sort_indices(ids if pa.types.is_integer(ids.type) else ids.cast(pa.int64())))
+    except pa.ArrowInvalid:
+        keys = [(re.sub(r"\d+", lambda digits: digits[0].zfill(40), text), text) for text in ids.to_pylist()]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _log_ids(log: Log, first_rows: Array) -> list[str] | None:
+    ids = log.labels["episode"].take(first_rows).cast(pa.string())
+    if "log_id" in log.labels:
+        ids = pc.coalesce(log.labels["log_id"].take(first_rows).cast(pa.string()), ids)
+    if ids.equals(pa.array(np.arange(len(ids))).cast(pa.string())):
+        return None
+    return list(pc.replace_substring(ids, "\0", "").to_pylist())  # PostgreSQL's text cannot hold NUL.

@@ -1,0 +1,98 @@
+"""Which of a table's columns hold what. Case, spaces and punctuation in their names do not matter."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+
+from isac_dist.errors import InputError, nearest
+
+Roles = dict[str, list[int]]
+"""For each role that the table fills, the places of its columns."""
+Renamed = Mapping[str, Sequence[str]]
+"""The user's own names for some roles."""
+
+# Each role's own name is tried first. The others are RLlib's, Minari's and common habit's.
+OTHER_NAMES = {
+    "episode": ("episode_id", "eps_id"),
+    "t": ("step", "timestep"),
+    "observation": ("observations", "obs", "state"),
+    "action": ("actions",),
+    "reward": ("rewards",),
+    "prob": ("probability", "action_prob", "propensity"),
+    "log_prob": ("log_probs", "logp", "action_logp", "action_log_prob"),
+    "next_observation": ("next_observations", "next_obs", "new_obs", "next_state"),
+    "terminated": ("terminateds", "terminations", "terminal", "terminals", "done", "dones"),
+    "truncated": ("truncateds", "truncations", "timeout", "timeouts"),
+    "action_mask": (),
+    "log_id": (),
+}
+VECTORS = ("observation", "action", "next_observation", "action_mask")
+LABELS = ("episode", "log_id")
+NEEDED = ("episode", "t", "observation", "action", "reward")
+
+
+def find_roles(
+    header: Sequence[str], renamed: Renamed, source: object, needed: Sequence[str] = NEEDED
+) -> Roles:
+    roles = {role: _given(role, names, header, source) for role, names in renamed.items()}
+    taken = {place for places in roles.values() for place in places}
+    free = ["" if place in taken else name for place, name in enumerate(header)]
+    for role, others in OTHER_NAMES.items():
+        if role in renamed or ({role, *renamed} >= {"prob", "log_prob"} and role in ("prob", "log_prob")):
+            continue
+        own = _places(role, role, free, source)
+        found = [own] if own else [places for name in others if (places := _places(role, name, free, source))]
+        if len(found) > 1:
+            first, second = (header[places[0]] for places in found[:2])
+            raise InputError(
+                f"in {source}, {role} could be {first!r} or {second!r}: say --column {role}=NAME"
+            )
+        if found:
+            roles[role] = found[0]
+    if lacking := [role for role in needed if role not in roles]:
+        role, choices = lacking[0], nearest("", filter(None, header))
+        raise InputError(f"{source} has no column {role!r}; name it with --column {role}=NAME.{choices}")
+    return roles
+
+
+def likeness(cells: Sequence[str], renamed: Renamed) -> int:
+    """How many roles a row of text names, which tells a header from the titles above it."""
+    stems = {form for cell in cells for form in (plain(cell), plain(cell).rstrip("0123456789"))}
+    return sum(
+        any(plain(name) in stems for name in renamed.get(role, (role, *others)))
+        for role, others in OTHER_NAMES.items()
+    )
+
+
+@functools.lru_cache(2**16)
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _given(role: str, names: Sequence[str], header: Sequence[str], source: object) -> list[int]:
+    if role not in OTHER_NAMES:
+        raise InputError(f"a log has no use for a column {role!r}.{nearest(role, OTHER_NAMES)}")
+    if len(names) != 1 and not (names and role in VECTORS):
+        raise InputError(f"{role} must be one column")
+    places = []
+    for name in names:
+        if not (
+            found := [header.index(name)] if header.count(name) == 1 else _places(role, name, header, source)
+        ):
+            raise InputError(f"{source} has no column {name!r}.{nearest(name, header)}")
+        places += found
+    return places
+
+
+def _places(role: str, name: str, header: Sequence[str], source: object) -> list[int]:
+    """The column of this name, or for a vector those numbered after it, in order."""
+    pattern = re.compile(re.escape(plain(name)) + (r"(\d{0,9})" if role in VECTORS else "()"))
+    matches = [(match[1], i) for i, cell in enumerate(header) if (match := pattern.fullmatch(plain(cell)))]
+    numbered = sorted((int(number or -1), place) for number, place in matches)
+    numbers = [number for number, _ in numbered]
+    if numbers not in ([-1], list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        shown = ", ".join(repr(header[place]) for _, place in numbered[:12])
+        raise InputError(
+            f"in {source}, {role} must be one column, or several numbered without a gap: {shown}"
+        )
+    return [place for _, place in numbered]
