@@ -8,7 +8,7 @@ from isac_dist.errors import InputError
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Iteration, RunRecord
+from isac_dist.storage.records import IMPORTED, Iteration, RunRecord
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -72,11 +72,17 @@ class Run:
         with self.reader() as reader:
             return [history_row(row) for row in (reader.history() if last is None else reader.latest(last))]
 
-    def episodes(self) -> "pa.Table":
-        from isac_dist.storage.tables import row_stream
+    def episodes(self, **filters: Any) -> "pa.Table":
+        """A row for each episode. The filters are those of `isac episodes`, as keywords."""
+        from isac_dist.api.queries import episodes
 
-        with self.reader() as reader:
-            return row_stream(reader.database, "episodes", [self.name]).read_all()
+        return episodes(self, **filters)
+
+    def evaluate(self, parameters: Any = None, **options: Any) -> list[dict[str, Any]]:
+        """What each of these policies would have earned; see `isac.evaluate`."""
+        from isac_dist.api.evaluate import evaluate
+
+        return evaluate(self, parameters, **options)
 
     def summary(self) -> dict[str, Any]:
         """The run's state and its latest update."""
@@ -96,6 +102,8 @@ class Run:
         from isac_dist.policies.trained import TrainedPolicy
 
         record = self.record()
+        if record.algorithm == IMPORTED:
+            raise InputError(f"{self.name!r} is an imported log, so it has no policy")
         parameters = record.options["target"] if record.algorithm == "td" else parameters
         return TrainedPolicy(
             record.options["policy"], record.description, parameters, self.objects.get("policy")
@@ -135,3 +143,12 @@ def summarise(reader: RunReader, record: RunRecord) -> dict[str, Any]:
         "optimum": record.description["optimum"],
         **record.outcome,
     }
+
+
+def as_runs(given: Any, store: StoreName) -> list[Run]:
+    """From a name, a Run, or a list of either. A run that is given twice counts once."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if not items or not all(isinstance(item, str | Run) for item in items):
+        raise InputError("name a run, or give a list of runs")
+    runs = [item if isinstance(item, Run) else Run(Location.of(store), item) for item in items]
+    return list({(run.location, run.name): run for run in runs}.values())

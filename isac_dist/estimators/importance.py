@@ -8,12 +8,12 @@ from isac_dist.arrays import Array
 from isac_dist.estimators.estimate import Estimate
 from isac_dist.weights import effective_sample_size, normalised
 
-_LARGEST_LOG_WEIGHT = 300.0  # Squares of larger weights would overflow. A mixture's never come near.
+LARGEST_LOG_WEIGHT = 300.0  # Squares of larger weights would overflow. A mixture's never come near.
 
 
 def ordinary(log_weights: Array, returns: Array) -> Estimate:
     """(1/N) Σ wᵢ Jᵢ (Eq. 10), whose gradient is Eq. 9."""
-    terms = np.exp(np.minimum(log_weights, _LARGEST_LOG_WEIGHT)) * returns
+    terms = np.exp(np.minimum(log_weights, LARGEST_LOG_WEIGHT)) * returns
     stderr = float(terms.std()) / math.sqrt(len(terms))
     ess = effective_sample_size(normalised(log_weights))
     return Estimate(float(terms.mean()), stderr, ess, terms / len(terms))
