@@ -59,18 +59,57 @@ def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
             print(f"  {label:<11}{cell(text)}")
 
 
+def print_answers(answers: list[dict[str, Any]], costs: bool, as_json: bool) -> None:
+    if as_json:
+        print_json(answers)
+        return
+    sign = -1 if costs else 1
+
+    def value_cells(row: Mapping[str, Any]) -> list[float]:
+        return [sign * row["value"] + 0.0, _margin(*row["interval"])]
+
+    print(f"{answers[0]['estimator']} on {answers[0]['episodes']:,} episodes, with 95% intervals")
+    checked = "fresh" in answers[0]
+    print_table(
+        [
+            "parameters",
+            "cost" if costs else "reward",
+            "±",
+            *["fresh", "±"] * checked,
+            "ESS",
+            "tail",
+            "reliable",
+        ],
+        (
+            [
+                row["parameters"],
+                *value_cells(row),
+                *(value_cells(row["fresh"]) if checked else ()),
+                round(row["ess"]),
+                round(row["tail"], 2),
+                "yes" if row["reliable"] else f"no: {row['reason']}",
+            ]
+            for row in answers
+        ),
+    )
+
+
 def estimate_text(row: Mapping[str, Any], costs: bool) -> str:
     """The value with its 95% interval and its effective sample size."""
     if row.get("estimate") is None:
         return ""
     low, high = row["interval"]
-    margin = "?" if low is None or high is None else cell(float(f"{(high - low) / 2:.3g}"))
+    margin = "?" if low is None or high is None else cell(_margin(low, high))
     mark = "" if row["reliable"] else ", unreliable"
     return f"{amount(row['estimate'], costs)} ± {margin} (ESS {row['ess']:,.0f}{mark})"
 
 
 def amount(reward: float, costs: bool) -> str:
     return f"cost {cell(-reward)}" if costs else f"reward {cell(reward)}"
+
+
+def _margin(low: float, high: float) -> float:
+    return float(f"{(high - low) / 2:.3g}")
 
 
 def _exact_lines(summary: Mapping[str, Any]) -> dict[str, str]:

@@ -1,0 +1,38 @@
+"""`isac report`: one self-contained HTML page. It runs no code that the store names."""
+
+import os
+import re
+from pathlib import Path
+
+from isac_dist.api.reporting.facts import gather
+from isac_dist.api.reporting.page import GENERATOR, render
+from isac_dist.api.run import Run, as_runs
+from isac_dist.errors import InputError
+from isac_dist.storage.location import StoreName
+
+MAX_RUNS = 20
+
+
+def report(
+    name: str | Run | list[str | Run], path: str | os.PathLike[str] | None = None, *, store: StoreName = None
+) -> Path:
+    """Write a page on a run, or comparing several, and return its path: by default NAME.html, here."""
+    runs = as_runs(name, store)
+    if len(runs) > MAX_RUNS:
+        raise InputError(f"a report compares at most {MAX_RUNS} runs, not {len(runs)}")
+    stem = re.sub(r"[^\w.+-]", "_", "+".join(run.name for run in runs))[:60].lstrip(".-") or "report"
+    target = Path(f"{stem}.html" if path is None else path).expanduser()
+    try:
+        asked_for = path is not None and target.suffix.lower() in (".html", ".htm")
+        if not asked_for and target.is_file() and not _may_replace(target):
+            raise InputError(f"{target} exists and is not a report; choose another file with --output")
+        target.write_text(render([gather(run) for run in runs]), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}") from None
+    return target
+
+
+def _may_replace(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return not start or GENERATOR.encode() in start
