@@ -104,7 +104,7 @@ class Pool:
         try:
             family = self._family(self._own_policy(run, record))
             for place in np.unique(np.linspace(0, len(episodes) - 1, _VERIFIED_EPISODES, dtype=int)):
-                parameters = family.checked(stored[episodes.policies[place]], "the stored policy")
+                parameters = family.checked(stored[int(episodes.policies[place])], "the stored policy")
                 if difference := policy_difference(family, parameters, episodes.part(place, place + 1)):
                     raise InputError(f"its policy has changed: {difference}")
         except InputError as error:

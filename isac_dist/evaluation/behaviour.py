@@ -51,7 +51,7 @@ class Mixture:
             for steps, offsets in self._pieces(members, len(behaviours)):
                 index = self._choices.index[steps]
                 examples, local = distinct(index)
-                rows = index[examples] if self._choices.finite else steps
+                rows = index[examples]
                 table = np.array([self._choices.log_probs(b.policy, b.parameters, rows) for b in behaviours])
                 peaks = table.max(axis=0)
                 scaled = np.ascontiguousarray(np.exp(table - peaks).T)
