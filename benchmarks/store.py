@@ -62,10 +62,14 @@ def row_a_step(path, batches):
     return writing, reading, path.stat().st_size
 
 
-def measure():
+def queue_batches(count):
     _, player = player_for("queue")
-    thetas = np.random.default_rng(0).uniform(0, 100, (200, 1))
-    batches = [player.play(theta, range(100 * k, 100 * k + 100), k) for k, theta in enumerate(thetas)]
+    thetas = np.random.default_rng(0).uniform(0, 100, (count, 1))
+    return [player.play(theta, range(100 * k, 100 * k + 100), k) for k, theta in enumerate(thetas)]
+
+
+def measure():
+    batches = queue_batches(200)
     steps = sum(batch.steps for batch in batches)
     with tempfile.TemporaryDirectory() as folder:
         rounds = [
