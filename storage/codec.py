@@ -1,4 +1,4 @@
-"""Episodes and arrays as bytes. A chunk is a zstd-compressed Arrow IPC stream with a row an episode."""
+"""Episodes and arrays as bytes. A chunk is an LZ4-compressed Arrow IPC stream with a row an episode."""
 
 import io
 import zipfile
@@ -11,13 +11,15 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes
 from isac_dist.storage.database import StoreError
 
-_WRITING = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -1), use_threads=False)
+# zstd would save a third of the space, and take three times as long.
+_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def encode_episodes(episodes: Episodes) -> bytes:
     columns = {name: _to_arrow(getattr(episodes, name)) for name in PER_EPISODE if name != "lengths"}
-    steps = {name: _to_arrow(values) for name in PER_STEP if (values := getattr(episodes, name)).size}
+    arrays = {name: getattr(episodes, name) for name in PER_STEP} | {"rewards": _narrowed(episodes.rewards)}
+    steps = {name: _to_arrow(values) for name, values in arrays.items() if values.size}
     fields = pa.StructArray.from_arrays(list(steps.values()), list(steps))
     columns["steps"] = pa.LargeListArray.from_arrays(pa.array(episodes.offsets), fields)
     batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
@@ -34,7 +36,9 @@ def decode_episodes(data: bytes) -> Episodes:
         columns = {name: _to_numpy(batch[name]) for name in PER_EPISODE if name != "lengths"}
         columns["lengths"] = np.diff(steps.offsets.to_numpy())
         columns["masks"] = np.empty((len(steps.values), 0), bool)
-        columns |= {field.name: _to_numpy(steps.values.field(field.name)) for field in steps.values.type}
+        fields = dict(zip(steps.values.type.names, steps.values.flatten(), strict=True))
+        columns["rewards"] = fields.pop("rewards").to_numpy().astype(float, copy=False)
+        columns |= {name: _to_numpy(values) for name, values in fields.items()}
         return Episodes(**columns)
     except (pa.ArrowException, OSError, KeyError, TypeError, StopIteration) as error:
         raise StoreError(f"a chunk of steps in the store is damaged: {error}") from None
@@ -54,9 +58,16 @@ def decode_arrays(data: bytes) -> dict[str, Array]:
         raise StoreError(f"a learner's state in the store is damaged: {error}") from None
 
 
+def _narrowed(rewards: Array) -> Array:
+    """As small integers, if that keeps every bit."""
+    with np.errstate(invalid="ignore"):
+        whole = rewards.astype(np.int16)
+    return whole if whole.astype(float).tobytes() == rewards.tobytes() else rewards
+
+
 def _to_arrow(values: Array) -> pa.Array:
     flat = values.ravel()
-    if flat.dtype.kind == "i":  # Narrow integers compress several times faster.
+    if flat.dtype == np.int64:  # Narrow integers compress several times faster.
         flat = flat.astype(np.min_scalar_type(min(int(flat.min()), -int(flat.max()) - 1, -1)))
     array = pa.array(flat)
     return array if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(array, values.shape[1])

@@ -115,7 +115,7 @@ class RunWriter:
             as_rows_too = self._lock_run(connection).steps_table
             for gap in reader.missing(connection, run, numbers):
                 part = episodes if gap == numbers else episodes.part(gap.start - first, gap.stop - first)
-                insert_rows(connection, schema.episodes, episode_rows(run, part, iteration))
+                insert_episodes(connection, run, part, iteration)
                 insert_rows(connection, schema.chunks, [whole if gap == numbers else chunk_row(run, part)])
                 if as_rows_too:
                     steps_table.add(connection, run, part)
@@ -159,9 +159,14 @@ def chunk_row(run: str, episodes: Episodes) -> Row:
     return run, int(episodes.numbers[0]), len(episodes), episodes.steps, codec.encode_episodes(episodes)
 
 
-def episode_rows(
-    run: str, episodes: Episodes, iteration: int | None, log_ids: Sequence[str] | None = None
-) -> list[Row]:
+def insert_episodes(
+    connection: sa.Connection,
+    run: str,
+    episodes: Episodes,
+    iteration: int | None,
+    log_ids: Sequence[str] | None = None,
+) -> None:
+    flag = int if connection.dialect.name == "sqlite" else bool  # Its driver is slow to bind a bool.
     rows = zip(
         itertools.repeat(run),
         episodes.numbers.tolist(),
@@ -169,8 +174,8 @@ def episode_rows(
         [None if policy < 0 else policy for policy in episodes.policies.tolist()],
         episodes.lengths.tolist(),
         episodes.returns().tolist(),
-        episodes.terminated.tolist(),
-        episodes.truncated.tolist(),
+        episodes.terminated.astype(flag).tolist(),
+        episodes.truncated.astype(flag).tolist(),
         log_ids or itertools.repeat(None),
     )
-    return list(rows)
+    insert_rows(connection, schema.episodes, list(rows))

@@ -3,6 +3,7 @@
 import collections
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import isac_dist as isac
@@ -127,6 +128,15 @@ def test_chunks_keep_values_and_types(problem):
     assert_same_episodes(codec.decode_episodes(data), episodes)
     with pytest.raises(isac.IsacError, match="damaged"):
         codec.decode_episodes(data[: len(data) // 2])
+
+
+@example([1.0, -0.0])
+@given(st.lists(st.floats() | st.integers(-40_000, 40_000).map(float), min_size=1, max_size=3))
+def test_chunks_keep_every_bit_of_a_reward(episodes, rewards):
+    changed = replace(episodes, rewards=np.resize(rewards, episodes.steps))
+    assert (
+        codec.decode_episodes(codec.encode_episodes(changed)).rewards.tobytes() == changed.rewards.tobytes()
+    )
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text()

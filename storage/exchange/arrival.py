@@ -14,7 +14,7 @@ from isac_dist.storage.exchange.assemble import Assembled
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.reader import RunReader, list_runs
 from isac_dist.storage.records import IMPORTED, RunRecord, require_name
-from isac_dist.storage.writer import chunk_row, episode_rows
+from isac_dist.storage.writer import chunk_row, insert_episodes
 
 _STEPS_A_CHUNK = 50_000
 _BYTES_A_CHUNK = 2**21
@@ -52,7 +52,7 @@ def add_log(database: Database, name: str, log: Assembled, options: Mapping[str,
     def work(connection: sa.Connection, token: str) -> None:
         _add_run(connection, run, token, 0.0, options["steps_table"])
         for piece, own_ids, chunk in pieces:
-            insert_rows(connection, schema.episodes, episode_rows(name, piece, None, own_ids))
+            insert_episodes(connection, name, piece, None, own_ids)
             insert_rows(connection, schema.chunks, [chunk])
             if options["steps_table"]:
                 steps_table.add(connection, name, piece)
