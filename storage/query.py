@@ -75,6 +75,8 @@ def run_query(snapshot: Snapshot, sql: str) -> Iterator[pa.RecordBatchReader]:
 def _parse(engine: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
     if len(sql) > MAX_QUERY_LENGTH:
         raise InputError(f"a query may have at most {MAX_QUERY_LENGTH:,} characters")
+    if sql.encode(errors="replace").decode() != sql:
+        raise InputError("the query is not UTF-8 text")
     statements = engine.extract_statements(sql)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise InputError("give one SELECT statement; a query cannot change the store")

@@ -1,4 +1,4 @@
-"""The tables as they are at REVISION. docs/store.md explains each column."""
+"""The tables as they are at REVISION. docs/store.md and docs/queries.md explain them."""
 
 from typing import Any
 

@@ -101,7 +101,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text):
             "Title\n\n" + CLEAN.replace("\n1,0,1,1,0.125", "\n\n1,0,1,1,much"),
             "row 7, column 'reward': 'much'",
         ),
-        (CLEAN.replace("0.125", ""), "row 4, column 'reward': it is empty"),
+        (CLEAN.replace("0.125", ""), "row 4, column 'reward': it has no number"),
         (CLEAN.replace("0,1,2,0", "0,1,nan,0"), "row 3, column 'observation'"),
         (CLEAN.replace("0,1,2", "0,0,2"), "row 3, column 't'.*twice"),
         (CLEAN.replace("0,1,2", "0,2,2"), "row 3, column 't'.*lacks the step before"),
@@ -190,7 +190,7 @@ def test_an_import_that_fails_while_writing_leaves_nothing(store, monkeypatch):
     insert, calls = arrival.insert_rows, []
 
     def failing(*arguments):
-        if len(calls) == 3:
+        if calls:
             raise KeyboardInterrupt
         calls.append(insert(*arguments))
 

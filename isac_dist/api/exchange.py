@@ -20,7 +20,7 @@ from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.outgoing import Outgoing
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.reader import RunReader, list_runs
-from isac_dist.storage.records import require_name
+from isac_dist.storage.records import ALL_EPISODES, require_name
 from isac_dist.storage.snapshot import Snapshot
 from isac_dist.storage.steps_table import fill
 
@@ -57,6 +57,8 @@ def export_run(
                 with Database(Location.of(target), create=True) as other:
                     return arrival.copy_run(reader, other, name, steps_table)
             files.write_log(run, Path(target).expanduser(), kind, overwrite)
+            if pruned := [gap for gap in reader.missing(ALL_EPISODES) if gap.start == 0]:
+                _log.warning(f"the steps of the first {len(pruned[0]):,} episodes are not in the store")
         counts = {"episodes": run.episodes, "steps": run.steps}
     if steps_table:
         with Database(location) as database:

@@ -57,7 +57,9 @@ def read_csv(path: Path, renamed: Renamed, encoding: str | None, decimal: str | 
 
     def parse(role: str, i: int) -> pa.Array:
         if role in LABELS:
-            return pc.replace_substring_regex(as_written(texts[i]), r"^(\d+)[.,]0$", r"\1")
+            return pc.replace_substring_regex(
+                pc.utf8_normalize(as_written(texts[i]), "NFC"), r"^(\d+)[.,]0$", r"\1"
+            )
         if i in vectors:
             return numerals.parse_vectors(header.names[i], texts[i], place)
         return numerals.parse_numbers(header.names[i], texts[i], place, mark)
@@ -139,7 +141,9 @@ def _read_cells(
 def _mend(text: str, header: _Header, place: str) -> list[str]:
     """A row may leave out empty cells at its end, or have more of them than the header."""
     try:
-        cells = [] if text.startswith("#") else next(csv.reader([text], delimiter=header.delimiter), [])
+        cells = (
+            [] if text.startswith(("#", "```")) else next(csv.reader([text], delimiter=header.delimiter), [])
+        )
     except csv.Error as error:
         raise InputError(f"{place} cannot be read: {error}") from None
     if any(cell.strip() for cell in cells[len(header.names) :]):

@@ -42,7 +42,8 @@ class Log:
         at, column = np.unravel_index(bad.argmax(), (len(bad), bad.size // len(bad)))
         row, names = int(at if rows is None else rows[at]), self.names[role]
         value = float(self.numbers[role][row, column]) if role in self.numbers else np.nan
-        found = "it is empty" if np.isnan(value) else f"it holds {value:.10g}"
+        empty = "it has no number" if role in self.numbers else "it is empty"
+        found = empty if np.isnan(value) else f"it holds {value:.10g}"
         raise cell_error(self.place(row), names[min(int(column), len(names) - 1)], f"{found}, but {reason}")
 
 

@@ -8,8 +8,6 @@ import isac_dist as isac
 from isac_dist.cli import parameters as shared
 from isac_dist.cli.parameters import option
 
-StepsTable = Annotated[bool, option("Keep the steps as ordinary SQL rows too.", "--steps-table")]
-
 
 def export(
     name: shared.Name,
@@ -23,7 +21,7 @@ def export(
     ] = None,
     format: Annotated[str | None, option("parquet, csv, minari or store. Default: by the path.")] = None,
     overwrite: Annotated[bool, option("Replace a file that is there.", "--overwrite")] = False,
-    steps_table: StepsTable = False,
+    steps_table: shared.StepsTable = None,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -31,7 +29,7 @@ def export(
     from isac_dist.cli.output import print_result
 
     counts = isac.export_run(
-        name, path, store=store, format=format, overwrite=overwrite, steps_table=steps_table
+        name, path, store=store, format=format, overwrite=overwrite, steps_table=bool(steps_table)
     )
     print_result(counts, "Exported {episodes:,} episodes, {steps:,} steps.", as_json)
 
@@ -51,7 +49,7 @@ def import_(
     encoding: Annotated[str | None, option("Of a CSV file. Default: utf-8.")] = None,
     decimal: Annotated[str | None, option("A CSV file's decimal mark, where it is in doubt.")] = None,
     run: Annotated[str | None, option("Which run of the other store.")] = None,
-    steps_table: StepsTable = False,
+    steps_table: shared.StepsTable = None,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -61,7 +59,9 @@ def import_(
 
     options = {"problem": problem, "arg": arg, "columns": column, "encoding": encoding, "decimal": decimal}
     with stdout_to_stderr():
-        added = isac.import_run(path, name=name, store=store, run=run, steps_table=steps_table, **options)
+        added = isac.import_run(
+            path, name=name, store=store, run=run, steps_table=bool(steps_table), **options
+        )
     summary, description = added.summary(), added.record().description
     result = {key: summary[key] for key in ("name", "status", "episodes", "steps")}
     result |= {key: description[key] for key in ("observation_space", "action_space", "time_limit")}
