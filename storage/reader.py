@@ -45,6 +45,10 @@ def columns_of(table: sa.Table, record: Any) -> sa.Select[Any]:
     return sa.select(*(table.c[name] for name in record._fields))
 
 
+_ITERATIONS = columns_of(schema.iterations, Iteration).where(schema.iterations.c.run == _RUN)
+_LATEST = _ITERATIONS.order_by(schema.iterations.c.iteration.desc()).limit(sa.bindparam("count"))
+
+
 def list_runs(database: Database, name: str | None = None) -> list[RunRecord]:
     """Oldest first. A run whose owner has died is "interrupted", whatever its row last said."""
     query = columns_of(schema.runs, RunRecord).order_by(schema.runs.c.created, schema.runs.c.name)
@@ -84,13 +88,13 @@ class RunReader:
 
     def history(self, first: int = 1, last: int | None = None) -> list[Iteration]:
         number = schema.iterations.c.iteration
-        query = self._iterations().where(number >= first, sa.true() if last is None else number <= last)
-        return [Iteration(*row) for row in self.database.rows(query.order_by(number))]
+        query = _ITERATIONS.where(number >= first, sa.true() if last is None else number <= last)
+        return [Iteration(*row) for row in self.database.rows(query.order_by(number), {"run": self.name})]
 
     def latest(self, count: int = 1) -> list[Iteration]:
         """The last few iterations, oldest first."""
-        query = self._iterations().order_by(schema.iterations.c.iteration.desc()).limit(count)
-        return [Iteration(*row) for row in reversed(self.database.rows(query))]
+        rows = self.database.rows(_LATEST, {"run": self.name, "count": count})
+        return [Iteration(*row) for row in reversed(rows)]
 
     def latest_whole(self) -> Iteration | None:
         """The iteration that the stored state follows."""
@@ -158,9 +162,6 @@ class RunReader:
         table = schema.arrays.c
         rows = self.database.rows(sa.select(table.data).where(table.run == self.name, table.name == name))
         return decode_arrays(rows[0].data) if rows else None
-
-    def _iterations(self) -> sa.Select[Any]:
-        return columns_of(schema.iterations, Iteration).where(schema.iterations.c.run == self.name)
 
 
 def _span(run: str, numbers: range) -> dict[str, Any]:
