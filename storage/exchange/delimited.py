@@ -24,7 +24,7 @@ MAX_TITLE_ROWS = 100
 MAX_ROW_BYTES = 2**22
 
 _DELIMITERS = ",;\t| "
-_BYTES_A_CELL = 6
+_BYTES_A_CELL = 5
 
 
 class _Header(NamedTuple):

@@ -13,8 +13,8 @@ from isac_dist.errors import InputError
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.roles import LABELS, VECTORS
 
-BYTES_A_NUMBER = 32
-"""The memory that an import needs at its peak."""
+BYTES_A_NUMBER = 40
+"""About what an import needs at its peak."""
 
 Place = Callable[[int], str]
 """Names a row as its file's user would find it."""
