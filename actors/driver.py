@@ -105,9 +105,10 @@ class Driver:
                 self._busy[idle[0]] = None
                 pool.submit(idle.pop(0), "probe", self._options.starts or 0, stop)
         for worker in idle:
-            if self._backlog:
-                piece = self._busy[worker] = self._backlog.take(len(simulators))
-                pool.submit(worker, "simulate", piece.batch, piece.numbers)
+            if not self._backlog:
+                break
+            piece = self._busy[worker] = self._backlog.take(len(simulators))
+            pool.submit(worker, "simulate", piece.batch, piece.numbers)
 
     def _receive(self, worker: int, result: Any) -> None:
         piece = self._busy.pop(worker)
@@ -132,18 +133,21 @@ class Driver:
     def _try_again(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
         """A dead process names no episode, so its piece is retried in ever smaller ones."""
         gaps = self._reader.missing(piece.numbers) if piece else []
+        largest = piece.largest if piece else math.inf
         if isinstance(fault, EpisodeError):
             self._count_try(fault.episode, fault)
+        elif fault.with_node:
+            _log.warning("a worker was lost with its node; its unstored work is done again")
         elif worker == LEARNER:
             self._count_try(LEARNER, IsacError(f"the learner's process died ({fault.reason})"))
-        elif piece is None or len(piece.numbers) == 1:
+        elif piece is None or (gaps and len(piece.numbers) == 1):
             episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
             self._count_try(episode, EpisodeError(episode, "its process died"))
         else:
+            largest = len(piece.numbers) // 16
             _log.warning("a simulator's process died; playing its unstored episodes again")
         if piece:
             for gap in gaps:
-                largest = len(piece.numbers) // 16 if isinstance(fault, WorkerLost) else piece.largest
                 self._backlog.add(Piece(piece.batch, gap, largest))
             self._backlog.settle(piece)
             self._played += len(piece.numbers) - sum(map(len, gaps))

@@ -1,48 +1,87 @@
-"""The Ray actor that holds one worker. It imports little, so that it can set the scene first."""
+"""The Ray actor that holds one worker. It sets the scene before it loads any of the user's code."""
 
+import contextlib
+import faulthandler
 import os
 import sys
+import threading
+import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
+from isac_dist.actors.bundle import Bundle
+from isac_dist.actors.messages import Setup, answer
+from isac_dist.actors.relay import RelayedClerk
+from isac_dist.actors.scratch import private_folder
 from isac_dist.errors import InputError, IsacError, describe
+from isac_dist.storage.liveness import this_machine
 
 
 class Scene(NamedTuple):
-    """The driver's surroundings, for actors on its machine."""
+    """The driver's surroundings. On another machine, only the bundle applies."""
 
+    bundle: Bundle
+    machine: str
+    python: str
     home: str
-    folder: str
     path: list[str]
+
+    @classmethod
+    def around(cls, bundle: Bundle) -> "Scene":
+        return cls(bundle, this_machine(), sys.executable, str(Path.home()), list(map(os.fspath, sys.path)))
+
+    def enter(self) -> str:
+        """Returns the prefix under which the user's files are."""
+        near = self.machine == this_machine()
+        if near and Path.home() == private_folder():
+            os.environ["HOME"] = self.home
+        if near and self.python == sys.executable:
+            sys.path[:0] = [entry for entry in self.path if entry not in sys.path]
+        # On the driver's machine, a data file that differs is one that the simulator writes.
+        prefix = self.bundle.place(self.bundle.code if near else list(self.bundle.files))
+        with contextlib.suppress(OSError):
+            os.chdir(prefix + self.bundle.folder)
+        return prefix
 
 
 class Host:
-    def __init__(self, scene: Scene) -> None:
-        os.environ["HOME"] = scene.home
-        os.chdir(scene.folder)
-        sys.path[:0] = [entry for entry in scene.path if entry not in sys.path]
+    def __init__(self) -> None:
         self._worker: Any = None
 
-    def start(self, payload: bytes) -> IsacError | None:
+    def start(self, scene: Scene, payload: bytes, relay: Any) -> IsacError | None:
+        prefix = scene.enter()
         try:
             make, setup = cloudpickle.loads(payload)
         except Exception as error:
             return InputError(f"a worker cannot load the simulator or the policy: {describe(error)}")
+        setup = setup._replace(options=scene.bundle.options(setup.options, prefix))
         try:
-            self._worker = make(setup)
+            self._worker = make(setup, clerk=RelayedClerk(relay)) if relay else make(setup)
         except IsacError as error:
+            if prefix and isinstance(error.__cause__, FileNotFoundError | ImportError):
+                advice = "Send a file with --include; install a library on every node"
+                return InputError(f"on a worker's node, {error}. {advice}.")
             return error
         if hasattr(self._worker, "watchdog"):
             self._worker.watchdog.give_up = _exit
+            threading.Thread(
+                target=_keep_rearming, args=[setup], name="isac last resort", daemon=True
+            ).start()
         return None
 
     def call(self, method: str, *arguments: Any) -> Any:
-        from isac_dist.actors.pool import answer
-
-        return answer(self._worker, method, *arguments)
+        return answer(lambda: getattr(self._worker, method)(*arguments))
 
 
 def _exit(error: IsacError) -> None:
     print(error, file=sys.stderr, flush=True)
     os._exit(1)
+
+
+def _keep_rearming(setup: Setup) -> None:
+    """Machine code that hangs with the GIL stops the watchdog too. This timer needs no GIL."""
+    while True:
+        faulthandler.dump_traceback_later(min(setup.step_timeout, 1e6) + 10, exit=True, file=2)
+        time.sleep(2)

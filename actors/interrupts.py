@@ -45,9 +45,12 @@ class Interrupts:
         if self._first.acquire(blocking=False):
             self._timer.start()
 
-    def _handle(self, *_: object) -> None:
+    def check(self) -> None:
         if self.requested:
             raise KeyboardInterrupt
+
+    def _handle(self, *_: object) -> None:
+        self.check()
         self.request()
 
     def _insist(self) -> None:

@@ -4,11 +4,11 @@ import time
 
 from threadpoolctl import ThreadpoolController
 
+from isac_dist.actors.clerk import open_store
 from isac_dist.actors.messages import Learned, Setup
 from isac_dist.experiment import make_learner
 from isac_dist.learners.base import Diagnostics, State
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.storage.database import Database
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Batch, Iteration
 from isac_dist.storage.writer import RunWriter
@@ -21,10 +21,10 @@ class LearnerWorker:
     def __init__(self, setup: Setup) -> None:
         self._task, options = setup.task(), setup.options
         self._learner = make_learner(self._task)
-        self._database = Database(setup.location)
-        self._reader = RunReader(self._database, setup.lease.run)
-        self._source = RunReader(self._database, options.source or setup.lease.run)
-        self._writer = RunWriter(self._database, setup.lease)
+        self._database = open_store(setup.access)
+        self._reader = RunReader(self._database, setup.access.lease.run)
+        self._source = RunReader(self._database, options.source or setup.access.lease.run)
+        self._writer = RunWriter(self._database, setup.access.lease)
         behaving = self._task.policy
         if (
             options.source
@@ -43,8 +43,7 @@ class LearnerWorker:
         """Update from the episodes before `stop`, which ends the batch unless an episode budget cuts it."""
         began = time.perf_counter()
         if self._state is None:
-            self._last, self._state = self._reader.latest_whole(), self._reader.arrays("state")
-            assert self._state
+            self._last, self._state = self._checkpoint()
         if self._last and self._last.iteration == batch.iteration:  # A predecessor committed, then died.
             return Learned(self._last, self._reader.batches_after(batch.iteration)[-1])
         self._slide(stop)
@@ -60,6 +59,14 @@ class LearnerWorker:
 
     def close(self) -> None:
         self._database.close()
+
+    def _checkpoint(self) -> tuple[Iteration | None, State]:
+        """A predecessor that was given up for lost may yet commit, between the reading of the two."""
+        while True:
+            last, state = self._reader.latest_whole(), self._reader.arrays("state")
+            assert state
+            if last == self._reader.latest_whole():
+                return last, state
 
     def _slide(self, stop: int) -> None:
         new = self._source.episodes(range(max(self._read_up_to, stop - self._window.capacity), stop))

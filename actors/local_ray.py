@@ -5,17 +5,15 @@ import logging
 import os
 import secrets
 import site
-import tempfile
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from isac_dist.errors import IsacError
+from isac_dist.actors.scratch import changed, private_folder
 
 _QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on the loopback address.
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Otherwise `uv run` puts workers in a copy of the folder.
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program would starve the simulators.
 }
 
 # Ray reads a process's token once, so every instance that this process starts gets the same one.
@@ -30,7 +28,7 @@ def local_ray(cpus: int) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with quiet():
+    with quiet(), _lean():
         try:
             ray.init(
                 address="local",
@@ -61,33 +59,54 @@ def quiet() -> Iterator[None]:
     token_file = Path.home() / ".ray" / "auth_token"
     token = {"RAY_AUTH_TOKEN_PATH": str(token_file)} if token_file.exists() else {"RAY_AUTH_TOKEN": _TOKEN}
     home = {"HOME": _private_home(), "PYTHONUSERBASE": site.getuserbase()}
-    # Ray has read these two settings already, when it was imported.
-    constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
     with (
-        _changed(os.environ, _QUIET | home | ({} if own_token else token)),
-        _changed(vars(ray_constants), constants),
+        changed(os.environ, _QUIET | home | ({} if own_token else token)),
+        changed(vars(ray_constants), {"ENABLE_RAY_CLUSTER": False}),  # Ray read it when it was imported.
+        discreet(),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def discreet() -> Iterator[None]:
+    """Around `ray.init`, on any cluster.
+
+    Ray would record the command line, which may hold the store's password; and under `uv run` it would
+    upload the working folder and put workers in the copy.
+    """
+    from ray._private import ray_constants, utils
+
+    with (
+        changed(os.environ, {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}),
+        changed(vars(ray_constants), {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}),
+        changed(vars(utils), {"get_entrypoint_name": lambda: "isac"}),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _lean() -> Iterator[None]:
+    """Without the dashboard's and the autoscaler's processes, which `ray.init` has no option to leave out.
+
+    One machine has no use for them, and they and the agent's extras slow the start.
+    """
+    from ray._private import node, utils
+
+    class LeanNode(node.Node):
+        def start_monitor(self) -> None:
+            pass
+
+        def start_api_server(self, *_: object, **__: object) -> None:
+            self._webui_url = ""
+
+    with (
+        changed(vars(node), {"Node": LeanNode}),
+        changed(vars(utils), {"get_dashboard_dependency_error": ImportError}),
     ):
         yield
 
 
 def _private_home() -> str:
-    """It is never removed: the head reads the file late, and may outlive a driver that is killed."""
-    home = Path(tempfile.gettempdir(), f"isac-ray-home-{os.getuid()}")
-    home.mkdir(mode=0o700, exist_ok=True)
-    if home.lstat().st_uid != os.getuid():
-        raise IsacError(f"{home} belongs to another user. Remove it, or set TMPDIR.")
-    if not (config := home / "ray_bootstrap_config.yaml").exists():
+    if not (config := private_folder() / "ray_bootstrap_config.yaml").exists():
         config.write_text("provider: {type: local}\n")
-    return str(home)
-
-
-@contextlib.contextmanager
-def _changed(settings: MutableMapping[str, Any], changes: Mapping[str, Any]) -> Iterator[None]:
-    before = {key: settings[key] for key in changes if key in settings}
-    settings.update(changes)
-    try:
-        yield
-    finally:
-        for key in changes:
-            settings.pop(key, None)
-        settings.update(before)
+    return str(config.parent)

@@ -1,19 +1,27 @@
-"""What the driver and its workers tell each other. Episodes are never among it: they go by the store."""
+"""What the driver and its workers tell each other. Episodes are not among it: they go by the store."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from isac_dist.errors import IsacError
 from isac_dist.learners.base import Task
 from isac_dist.options import Options
 from isac_dist.storage.location import Location
 from isac_dist.storage.records import Batch, Iteration, Lease
 
 
-class Setup(NamedTuple):
-    """Workers build their own simulator and policy from this. `objects` are the options passed as objects."""
+class Access(NamedTuple):
+    """`patience` is the seconds for which to wait while the store is away."""
 
     location: Location
     lease: Lease
+    patience: float
+
+
+class Setup(NamedTuple):
+    """Workers build their own simulator and policy from this. `objects` are the options passed as objects."""
+
+    access: Access
     options: Options
     description: Mapping[str, Any]
     objects: Mapping[str, Any]
@@ -37,3 +45,17 @@ class WorkerLost(NamedTuple):
     """In place of an answer: the worker's process ended, and a new one stands in for it."""
 
     reason: str
+    with_node: bool = False
+    """Its whole node was lost, so its work is not to blame."""
+
+
+class StoreUnseen(IsacError):
+    """A starting worker cannot reach the store, or finds another one."""
+
+
+def answer(call: Callable[[], Any]) -> Any:
+    """An error that users should meet is returned, so that Ray neither wraps nor logs it."""
+    try:
+        return call()
+    except IsacError as error:
+        return error

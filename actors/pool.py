@@ -4,9 +4,8 @@ from collections import deque
 from typing import Any, Protocol
 
 from isac_dist.actors.learner import LearnerWorker
-from isac_dist.actors.messages import Setup
+from isac_dist.actors.messages import Setup, answer
 from isac_dist.actors.simulator import SimulatorWorker
-from isac_dist.errors import IsacError
 from isac_dist.problems.loading import Problem
 
 LEARNER = -1
@@ -26,13 +25,6 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def answer(worker: Any, method: str, *arguments: Any) -> Any:
-    try:
-        return getattr(worker, method)(*arguments)
-    except IsacError as error:
-        return error
-
-
 class LocalPool:
     def __init__(self, setup: Setup, problem: Problem) -> None:
         self._workers: dict[int, Any] = {LEARNER: LearnerWorker(setup), 0: SimulatorWorker(setup, problem)}
@@ -47,8 +39,8 @@ class LocalPool:
     def wait(self, seconds: float) -> list[tuple[int, Any]]:
         if not self._calls:
             return []
-        worker, *call = self._calls.popleft()
-        return [(worker, answer(self._workers[worker], *call))]
+        worker, method, *arguments = self._calls.popleft()
+        return [(worker, answer(lambda: getattr(self._workers[worker], method)(*arguments)))]
 
     def close(self) -> None:
         for worker in self._workers.values():

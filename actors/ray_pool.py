@@ -1,89 +1,163 @@
 """Workers as Ray actors. Ray retries nothing: a lost actor is replaced, and the driver decides the rest."""
 
-import os
-import sys
-from pathlib import Path
+import contextlib
+import itertools
+import queue
+from collections import Counter
+from concurrent.futures import Future
 from typing import Any
 
 import cloudpickle
 import ray
+from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from isac_dist.actors import relay
+from isac_dist.actors.bundle import Bundle
 from isac_dist.actors.host import Host, Scene
 from isac_dist.actors.learner import LearnerWorker
-from isac_dist.actors.messages import Setup, WorkerLost
+from isac_dist.actors.messages import Setup, StoreUnseen, WorkerLost
 from isac_dist.actors.pool import LEARNER
 from isac_dist.actors.simulator import SimulatorWorker
-from isac_dist.errors import InputError, IsacError, describe
+from isac_dist.actors.staffing import Staffing
+from isac_dist.errors import InputError, IsacError
+from isac_dist.storage.database import Database
 
 _MAX_FAILED_STARTS = 3
 
 
 class RayPool:
-    def __init__(self, setup: Setup, workers: int) -> None:
-        self._scene = Scene(str(Path.home()), str(Path.cwd()), [os.fspath(entry) for entry in sys.path])
-        for_learner = setup._replace(
-            objects={key: value for key, value in setup.objects.items() if key != "problem"}
-        )
-        try:
-            self._payloads = [
-                cloudpickle.dumps(job) for job in ((SimulatorWorker, setup), (LearnerWorker, for_learner))
-            ]
-        except Exception as error:
-            advice = "Pass a function that builds it, name its file, or use workers=0"
-            raise InputError(
-                f"an object cannot be sent to the workers ({describe(error)}). {advice}."
-            ) from error
+    def __init__(self, database: Database, setup: Setup, bundle: Bundle, staffing: Staffing) -> None:
+        self._database, self._access, self._staffing = database, setup.access, staffing
+        for_learner = setup._replace(objects={k: v for k, v in setup.objects.items() if k != "problem"})
+        jobs = (SimulatorWorker, setup), (LearnerWorker, for_learner)
+        self._scene = ray.put(Scene.around(bundle))
+        self._payloads = [ray.put(cloudpickle.dumps(job)) for job in jobs]
         self._host: Any = ray.remote(Host)
         self._actors: dict[int, Any] = {}
-        self._starting: dict[Any, int] = {}
-        self._calls: dict[Any, int] = {}
-        self._failed_starts = dict.fromkeys(range(LEARNER, workers), 0)
-        for worker in self._failed_starts:
-            self._spawn(worker)
+        self._relays: dict[int, Any] = {}
+        self._starting: dict[int, tuple[Any, ...] | None] = {}  # Each with any call that waits for it.
+        self._answers: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
+        self._failed_starts, self._serials = Counter[int](), itertools.count()
+        self._dismiss_predecessors()
+        self._spawn(LEARNER)
+        self._grow()
 
     def simulators(self) -> list[int]:
-        starting = set(self._starting.values())
-        return [worker for worker in self._actors if worker != LEARNER and worker not in starting]
+        return [worker for worker in self._actors if worker != LEARNER and worker not in self._starting]
 
     def submit(self, worker: int, method: str, *arguments: Any) -> None:
-        self._calls[self._actors[worker].call.remote(method, *arguments)] = worker
+        if worker in self._starting:
+            self._starting[worker] = method, *arguments
+        else:
+            self._expect(worker, self._actors[worker].call.remote(method, *arguments))
 
     def wait(self, seconds: float) -> list[tuple[int, Any]]:
-        # A start is listed first, so that its failure is seen before that of a call queued behind it.
-        ready, _ = ray.wait([*self._starting, *self._calls], timeout=seconds)
-        if not ready:
-            return []
+        if self._staffing.is_due():
+            self._grow()
         try:
-            result = ray.get(ready[0])
-        except ray.exceptions.RayTaskError as error:
-            raise error.cause from error
-        except ray.exceptions.RayError as error:
-            result = WorkerLost(type(error).__name__)
-        if ready[0] in self._starting:
-            return self._started(self._starting.pop(ready[0]), result)
-        worker = self._calls.pop(ready[0])
-        return self._replace(worker, result, True) if isinstance(result, WorkerLost) else [(worker, result)]
+            ready = [self._answers.get(timeout=seconds)]
+        except queue.Empty:
+            return []
+        ready += [self._answers.get() for _ in range(self._answers.qsize())]
+        answers = []
+        for worker, future in ready:
+            result = _result(future)
+            if worker in self._starting:
+                self._started(worker, result)
+                continue
+            if isinstance(result, WorkerLost):
+                self._spawn(worker)
+            answers.append((worker, result))
+        return answers
 
     def close(self) -> None:
-        for actor in self._actors.values():
+        for actor in [*self._actors.values(), *self._relays.values()]:
             ray.kill(actor)
 
+    def _expect(self, worker: int, call: Any) -> None:
+        """By a queue, since each `ray.wait` takes time in proportion to all the calls that are out."""
+        call.future().add_done_callback(lambda future: self._answers.put((worker, future)))
+
+    def _grow(self) -> None:
+        for worker in range(len(self._actors) - 1, self._staffing.review(len(self.simulators()))):
+            self._spawn(worker)
+
     def _spawn(self, worker: int) -> None:
-        # The learner works while the simulators wait, so it needs no processor of its own.
-        actor = self._actors[worker] = self._host.options(num_cpus=int(worker != LEARNER)).remote(self._scene)
-        self._starting[actor.start.remote(self._payloads[worker == LEARNER])] = worker
+        if worker in self._actors:
+            ray.kill(self._actors[worker])
+        # The learner takes no processor, so that a small cluster has room for it. Beside the driver, it
+        # is lost only with it. A SQLite file holds every worker there.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        strategy = here if worker == LEARNER or self._access.location.path else "DEFAULT"
+        self._actors[worker] = self._host.options(
+            num_cpus=int(worker != LEARNER), scheduling_strategy=strategy, **self._naming()
+        ).remote()
+        self._start(worker)
 
-    def _started(self, worker: int, result: Any) -> list[tuple[int, Any]]:
-        if isinstance(result, IsacError):
+    def _start(self, worker: int) -> None:
+        self._starting.setdefault(worker, None)
+        payload = self._payloads[worker == LEARNER]
+        self._expect(worker, self._actors[worker].start.remote(self._scene, payload, self._relay(worker)))
+
+    def _started(self, worker: int, result: IsacError | WorkerLost | None) -> None:
+        if result is None:
+            del self._failed_starts[worker]
+            if call := self._starting.pop(worker):
+                self.submit(worker, *call)
+        elif isinstance(result, StoreUnseen):
+            self._database.await_server()  # If the store is away for the driver too, no worker is at fault.
+            self._count_failed_start(worker, InputError(str(result)))
+            self._start(worker)
+        elif isinstance(result, IsacError):
             raise result
-        self._failed_starts[worker] = 0 if result is None else self._failed_starts[worker] + 1
-        if self._failed_starts[worker] >= _MAX_FAILED_STARTS:
-            raise IsacError(f"a worker died {_MAX_FAILED_STARTS} times while starting ({result.reason})")
-        return [] if result is None else self._replace(worker, result, worker in self._calls.values())
+        else:
+            if not result.with_node:
+                advice = "Every node needs the same version of isac-dist"
+                self._count_failed_start(
+                    worker, IsacError(f"workers die as they start: {result.reason}. {advice}.")
+                )
+            self._spawn(worker)
 
-    def _replace(self, worker: int, lost: WorkerLost, was_busy: bool) -> list[tuple[int, Any]]:
-        ray.kill(self._actors[worker])
-        self._calls = {call: owner for call, owner in self._calls.items() if owner != worker}
-        self._starting = {call: owner for call, owner in self._starting.items() if owner != worker}
-        self._spawn(worker)
-        return [(worker, lost)] if was_busy else []
+    def _count_failed_start(self, worker: int, error: IsacError) -> None:
+        self._failed_starts[worker] += 1
+        if self._failed_starts[worker] >= _MAX_FAILED_STARTS:
+            raise error
+
+    def _relay(self, worker: int) -> Any:
+        number = self._staffing.relay_of(worker, relay.SIMULATORS_EACH)
+        if number is not None and number not in self._relays:
+            actor: Any = ray.remote(relay.Relay)
+            self._relays[number] = actor.options(
+                num_cpus=0,
+                max_restarts=-1,
+                max_task_retries=-1,
+                scheduling_strategy="SPREAD",
+                **self._naming(),
+            ).remote(self._access)
+        return None if number is None else self._relays[number]
+
+    def _naming(self) -> dict[str, str]:
+        return {
+            "namespace": self._staffing.namespace,
+            "name": f"{self._access.lease.epoch}-{next(self._serials)}",
+        }
+
+    def _dismiss_predecessors(self) -> None:
+        """The actors of a frozen owner can write nothing, but would hold their processors for ever."""
+        for actor in ray.util.list_named_actors(all_namespaces=True):
+            ours = isinstance(actor, dict) and actor["namespace"] == self._staffing.namespace
+            if ours and int(actor["name"].partition("-")[0]) < self._access.lease.epoch:
+                with contextlib.suppress(ValueError):  # It has gone meanwhile.
+                    ray.kill(ray.get_actor(**actor))
+
+
+def _result(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except RayTaskError as error:
+        raise error.cause from error
+    except RayError as error:
+        # A live node reports the death of its own process. Without that report, the node is what was lost.
+        with_node = isinstance(error, ActorUnavailableError) or "its node has died" in str(error)
+        return WorkerLost(str(error).strip().splitlines()[-1].partition(". ")[0].rstrip("."), with_node)

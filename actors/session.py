@@ -2,22 +2,24 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from isac_dist.actors.bundle import KEPT_AS
 from isac_dist.actors.driver import Driver
+from isac_dist.actors.gathering import gather
 from isac_dist.actors.interrupts import Interrupts
-from isac_dist.actors.messages import Setup
-from isac_dist.actors.pool import LocalPool, Pool
+from isac_dist.actors.kept_code import require_no_password
+from isac_dist.actors.pool import Pool
 from isac_dist.actors.progress import Listener
+from isac_dist.actors.site import Site
 from isac_dist.episodes import FIRST_CHECK
 from isac_dist.errors import EpisodeError, Interrupted, IsacError, describe
 from isac_dist.estimators import importance
 from isac_dist.experiment import Experiment
-from isac_dist.options import Budget, Placement
+from isac_dist.options import Budget
 from isac_dist.storage.database import Database
 from isac_dist.storage.ownership import Holder
 from isac_dist.storage.reader import RunReader
@@ -25,57 +27,66 @@ from isac_dist.storage.records import Batch, Lease
 from isac_dist.storage.writer import RunWriter
 from isac_dist.streams import Streams
 
+_PARTING_SECONDS = 3.0
+
 
 class Session:
-    def __init__(self, database: Database, experiment: Experiment, placement: Placement) -> None:
-        self._database, self._experiment, self._placement = database, experiment, placement
+    def __init__(self, database: Database, experiment: Experiment, site: Site, keep_code: bool) -> None:
+        """With `keep_code`, a run on a cluster puts the user's files in the store."""
+        self._database, self._experiment, self._site = database, experiment, site
+        placement, location = site.placement, database.location
+        self._bundle = (
+            None if placement.workers == 0 else gather(experiment, placement.include, location.path)
+        )
+        self._kept = self._bundle if keep_code and site.cpus is not None else None
+        if self._kept:
+            require_no_password(self._kept, location)
+        database.patience = site.patience
 
     def run(self, claim: Callable[[], Lease], budget: Budget, listener: Listener | None) -> str:
-        """Take the lease, work until the budget is spent, and return the run's name."""
-        with Interrupts() as interrupts:
+        """Take the lease, work until the budget is spent or a job has the run, and return the run's name."""
+        # The workers outlast the lease: when the machine is about to go, the status matters more.
+        with Interrupts() as interrupts, contextlib.ExitStack() as workers:
             lease = claim()
             holder, reader = (
                 Holder(self._database, lease, interrupts.request),
                 RunReader(self._database, lease.run),
             )
-            try:
+            with self._released_on_error(lease.run, holder, interrupts):
+                if self._kept and self._kept.files:
+                    RunWriter(self._database, lease).save_arrays(KEPT_AS, self._kept.to_arrays())
+                if self._site.jobs:
+                    self._site.jobs.hand_over(self._database, lease, self._site.placement, interrupts.check)
+                    holder.leave()
+                    return lease.run
+                start = self._site.pool(reader, lease, self._experiment, self._bundle, holder.note)
+                pool = functools.cache(lambda: workers.enter_context(start))
                 driver = Driver(reader, holder, self._experiment.task.options, budget)
-                with contextlib.ExitStack() as stack:
-                    pool = functools.cache(lambda: stack.enter_context(self._pool(reader, lease)))
+                _work(driver, pool, holder, interrupts, listener)
+                if check := self._plan_check(reader, lease):
+                    driver.check(check)
                     _work(driver, pool, holder, interrupts, listener)
-                    if check := self._plan_check(reader, lease):
-                        driver.check(check)
-                        _work(driver, pool, holder, interrupts, listener)
                 holder.release("done", None, self._outcome(reader, check))
-            except BaseException as error:
-                interrupts.stop_insisting()
-                if interrupts.requested or isinstance(error, KeyboardInterrupt):
-                    holder.release("interrupted", None, {})
-                    raise Interrupted(lease.run) from None
-                if isinstance(error, EpisodeError):
-                    error.advice = self._replay_advice(lease.run, error.episode)
-                with contextlib.suppress(IsacError):
-                    holder.release(
-                        "failed", str(error) if isinstance(error, IsacError) else describe(error), {}
-                    )
-                raise
         return lease.run
 
     @contextlib.contextmanager
-    def _pool(self, reader: RunReader, lease: Lease) -> Iterator[Pool]:
-        task, workers = self._experiment.task, self._placement.workers
-        description, timeout = reader.record().description, self._placement.step_timeout
-        setup = Setup(self._database.location, lease, task.options, description, task.objects, timeout)
-        if workers == 0:
-            with contextlib.closing(LocalPool(setup, self._experiment.problem)) as local:
-                yield local
-            return
-        from isac_dist.actors.local_ray import local_ray
-        from isac_dist.actors.ray_pool import RayPool
-
-        workers = workers or min(_processors(), task.options.width or task.options.batch or 1)
-        with local_ray(workers + 1), contextlib.closing(RayPool(setup, workers)) as remote:
-            yield remote
+    def _released_on_error(self, name: str, holder: Holder, interrupts: Interrupts) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            interrupts.stop_insisting()
+            self._database.patience = _PARTING_SECONDS  # Without a status, the run is found dead anyway.
+            interrupted = interrupts.requested or isinstance(error, KeyboardInterrupt)
+            if isinstance(error, EpisodeError):
+                error.advice = self._replay_advice(name, error.episode)
+            message = str(error) if isinstance(error, IsacError) else describe(error)
+            with contextlib.suppress(IsacError):
+                holder.release(
+                    "interrupted" if interrupted else "failed", None if interrupted else message, {}
+                )
+            if interrupted:
+                raise Interrupted(name) from None
+            raise
 
     def _plan_check(self, reader: RunReader, lease: Lease) -> Batch | None:
         """Fresh episodes of the final policy, numbered by how far the run has come and by nothing else."""
@@ -121,6 +132,7 @@ def _work(
             pool()
             interrupts.install()
             while not pool().simulators() and not interrupts.requested:
+                holder.require_lease()
                 pool().wait(0.2)
             holder.start_clock()
         while not interrupts.overdue and (
@@ -133,9 +145,4 @@ def _work(
     finally:
         if interrupts.requested:
             interrupts.stop_insisting()
-    if interrupts.requested:
-        raise KeyboardInterrupt
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    interrupts.check()

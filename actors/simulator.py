@@ -1,18 +1,17 @@
 """The worker that plays episodes and writes them to the store."""
 
+import functools
 import threading
 import time
 
+from isac_dist.actors.clerk import Clerk
 from isac_dist.actors.messages import Setup, Simulated
 from isac_dist.actors.watchdog import Watchdog
 from isac_dist.episodes import Episodes
 from isac_dist.problems.loading import Problem, load_problem
 from isac_dist.rollout.player import Player
 from isac_dist.rollout.replay import replay
-from isac_dist.storage.database import Database
-from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Batch
-from isac_dist.storage.writer import RunWriter
 
 _FLUSH_SECONDS = 0.4
 _FLUSH_BYTES = 2**23
@@ -22,13 +21,11 @@ _PROBE_STEPS = 32
 class SimulatorWorker:
     """A second thread writes what has finished, so a slow episode holds back none before it."""
 
-    def __init__(self, setup: Setup, problem: Problem | None = None) -> None:
-        options = setup.options
+    def __init__(self, setup: Setup, problem: Problem | None = None, clerk: Clerk | None = None) -> None:
+        self._clerk, options = clerk or Clerk(setup.access), setup.options
+        self._policies = functools.lru_cache(1)(self._clerk.policies)
         problem = problem or load_problem(setup.objects.get("problem", options.problem), options.arg)
         self._player = Player(problem, setup.task().policy, options.seed)
-        self._database = Database(setup.location)
-        self._reader = RunReader(self._database, setup.lease.run)
-        self._writer = RunWriter(self._database, setup.lease)
         self.watchdog = Watchdog(lambda: self._player.position, setup.step_timeout)
         self._pending: list[Episodes] = []
         self._iteration: int | None = None
@@ -40,7 +37,7 @@ class SimulatorWorker:
     def simulate(self, batch: Batch, numbers: range) -> Simulated:
         """Play and store these episodes of the batch. Those before one that fails are stored too."""
         shares = list(batch.shares(numbers))
-        parameters = self._reader.policies(range(shares[0][0], shares[-1][0] + 1))
+        parameters = self._policies(range(shares[0][0], shares[-1][0] + 1))
         self._iteration, began, size = batch.iteration or None, time.perf_counter(), 0
         try:
             with self.watchdog.watching():
@@ -57,18 +54,19 @@ class SimulatorWorker:
 
     def probe(self, starts: int, episodes: int) -> bool:
         """Once, after the first batch: draw spare starts, and find whether a seed repeats its episode."""
-        played = self._reader.episodes(range(min(episodes, _PROBE_STEPS)))
+        played = self._clerk.episodes(range(min(episodes, _PROBE_STEPS)))
         with self.watchdog.watching():
             replayed = replay(self._player, played, _PROBE_STEPS)
             observations = self._player.starts(starts)
-        self._writer.save_arrays("starts", {"observations": observations})
-        self._writer.describe({"repeatable": replayed.difference is None, "replayed_steps": replayed.steps})
+        self._clerk.add_probe(
+            observations, {"repeatable": replayed.difference is None, "replayed_steps": replayed.steps}
+        )
         return replayed.difference is None
 
     def close(self) -> None:
         self._closed.set()
         self._thread.join()
-        self._database.close()
+        self._clerk.close()
 
     def _flush(self) -> None:
         with self._lock:
@@ -81,7 +79,7 @@ class SimulatorWorker:
     def _write_pending(self) -> None:
         parts = [self._pending.pop(0) for _ in range(len(self._pending))]
         if parts:
-            self._writer.add_episodes(Episodes.join(parts), self._iteration)
+            self._clerk.add_episodes(Episodes.join(parts), self._iteration)
 
     def _keep_flushing(self) -> None:
         saved, previous = None, None
@@ -91,7 +89,7 @@ class SimulatorWorker:
                 try:
                     self._write_pending()
                     if saved != episode == previous and (held := self._player.held_up()):
-                        self._writer.add_episodes(held, self._iteration)
+                        self._clerk.add_episodes(held, self._iteration)
                         saved = episode
                 except Exception as error:
                     self._failure = error

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 
 from isac_dist.errors import EpisodeError, last_place
 
+_ABSENCE_SECONDS = 5.0
+
 _log = logging.getLogger(__name__)
 
 
@@ -23,6 +25,7 @@ class Watchdog:
         self._position, self._timeout = position, timeout
         self._thread: int | None = None
         self._seen, self._since = position(), time.monotonic()
+        self._checked = self._since
         self._error: EpisodeError | None = None
         self.give_up: Callable[[EpisodeError], None] = lambda error: _log.error("%s", error)
         """Called if the hung code cannot be interrupted, as a loop in machine code cannot."""
@@ -46,6 +49,9 @@ class Watchdog:
     def check(self) -> None:
         """Call this often, from another thread."""
         thread, now = self._thread, time.monotonic()
+        if now - self._checked > _ABSENCE_SECONDS:  # This thread waited for the store, or all were frozen.
+            self._since = now
+        self._checked = now
         if (position := self._position()) != self._seen:
             self._seen, self._since, self._error = position, now, None
         if thread is None or now - self._since < (5 if self._error else self._timeout):

@@ -1,6 +1,7 @@
 """What users can set: the options that define a run, its budget, and where its work is placed."""
 
 import ast
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -53,6 +54,14 @@ def arguments(given: Any) -> Any:
     return parsed
 
 
+def paths(given: Any) -> list[str]:
+    """One path or several, made absolute."""
+    several = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(path, str | os.PathLike) for path in several):
+        raise InputError("expected the paths of files or folders")
+    return [str(Path(path).expanduser().absolute()) for path in several]
+
+
 Vector = Annotated[list[float], BeforeValidator(numbers)]
 Vectors = Annotated[list[list[float]], BeforeValidator(vectors), Field(min_length=1, max_length=10**6)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
@@ -61,6 +70,8 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Method = Literal[
     "paper", "naive", "uncorrected", "on-policy", "ordinary", "weighted", "least-squares", "distribution"
 ]
+
+MAX_WORKERS = 10_000
 
 CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
 """Those that may name users' code, or be objects."""
@@ -98,7 +109,7 @@ class Options(_Model):
     gamma: float = Field(1.0, ge=0, le=1)
     lambda_: float | None = Field(None, ge=0, le=1)
     starts: int | None = Field(None, ge=0, le=10**6)
-    width: int | None = Field(None, ge=1, le=10_000)
+    width: int | None = Field(None, ge=1, le=MAX_WORKERS)
     lag: int = Field(0, ge=0, le=1000)
     fresh: int | None = Field(None, ge=0, le=10**6)
     steps_table: bool = False
@@ -138,15 +149,23 @@ class Budget(_Model):
 class Placement(_Model):
     """Where and how the work runs. It never changes a result."""
 
-    workers: int | None = Field(None, ge=0, le=10_000)
+    workers: int | None = Field(None, ge=0, le=MAX_WORKERS)
+    address: str | None = Field(None, min_length=1)
+    submit: bool = False
+    include: Annotated[list[str], BeforeValidator(paths)] = []
+    connections: int | None = Field(None, ge=1)
     step_timeout: float = Field(60.0, gt=0)
+    store_timeout: float | None = Field(None, gt=0)
 
 
 def split(given: Mapping[str, Any]) -> tuple[dict[str, Any], Budget, Placement]:
     """The run's options, still unparsed, and the budget and placement, out of one set of keywords."""
     rest = {key: value for key, value in given.items() if value is not None}
     budget = Budget.parse({key: rest.pop(key, None) for key in Budget.model_fields})
-    return rest, budget, Placement.parse({key: rest.pop(key, None) for key in Placement.model_fields})
+    placement = Placement.parse({key: rest.pop(key, None) for key in Placement.model_fields})
+    if placement.workers == 0 and (placement.address or placement.submit):
+        raise InputError("--workers 0 works in this process, so it cannot go with --address or --submit")
+    return rest, budget, placement
 
 
 def _explain(error: Any) -> str:

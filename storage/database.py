@@ -1,8 +1,10 @@
 """Connections and transactions: all that differs between SQLite and PostgreSQL."""
 
 import contextlib
+import errno
 import fcntl
 import json
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -18,9 +20,30 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 
 PATIENCE = 60.0
-"""Seconds for which a transaction is tried again while the database is busy or away."""
+"""Seconds for which, by default, a transaction is tried again while the database is busy or away."""
 
+_NOTICE_SECONDS = 5.0
 _MIGRATION_LOCK = 0x15AC
+
+# Without the last four, a server that vanishes in mid-statement is missed for hours.
+_CONNECTING = {
+    "connect_timeout": 10,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_SPARE_CONNECTIONS = sa.text("""
+    SELECT least(
+        current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+            - count(datname),
+        (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user)
+            - count(datname) FILTER (WHERE usename = session_user),
+        (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())
+            - count(*) FILTER (WHERE datname = current_database()))
+    FROM pg_stat_activity""")
+
+_log = logging.getLogger(__name__)
 
 
 class StoreError(IsacError):
@@ -30,8 +53,9 @@ class StoreError(IsacError):
 class Database:
     """An open store at the current schema. With `create`, one is made if there is none."""
 
-    def __init__(self, location: Location, create: bool = False) -> None:
-        self.location = location
+    def __init__(self, location: Location, create: bool = False, patience: float = 0.0) -> None:
+        """`patience` is for the opening alone. By default a store that is away is reported at once."""
+        self.location, self.patience = location, patience
         path = location.path
         if path and not path.is_file() and (path.exists() or not create):
             raise InputError(f"there is no store at {location}")
@@ -39,7 +63,6 @@ class Database:
             raise InputError(f"the store's folder {path.parent} does not exist")
         location.require_local_disk()
         self._engine = _engine(location)
-        self._patience = 0.0  # A store that cannot be opened is reported at once.
         try:
             self._prepare(create)
         except BaseException as error:
@@ -47,7 +70,7 @@ class Database:
             if isinstance(error, StoreError):
                 raise InputError(str(error)) from None
             raise
-        self._patience = PATIENCE
+        self.patience = PATIENCE
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +92,13 @@ class Database:
         """Run `work` in one durable transaction. It may run again, even after it has committed."""
         return self._attempt(work, self._transaction)
 
+    def await_server(self) -> None:
+        self.rows(sa.select(1))
+
+    def spare_connections(self) -> int | None:
+        """How many more the server would accept from this user now. SQLite has no limit."""
+        return None if self.location.path else int(self.rows(_SPARE_CONNECTIONS)[0][0])
+
     def now(self) -> sa.ColumnElement[float]:
         """The database's clock in seconds, so that the machines' clocks need not agree."""
         if self.location.path:
@@ -87,18 +117,23 @@ class Database:
         return _locked(f"{self.location.path}-lock") if self.location.path else contextlib.nullcontext()
 
     def _attempt(self, work: Callable[[sa.Connection], T], connect: Callable[[], Any]) -> T:
-        deadline, pause = time.monotonic() + self._patience, 0.01
+        began, pause, told = time.monotonic(), 0.01, False
         while True:
             try:
                 with connect() as connection:
                     return work(connection)
             except sa.exc.DBAPIError as error:
-                if not _may_pass(error) or time.monotonic() >= deadline:
-                    raise StoreError(self._explain(error.orig)) from None
+                cause, may_pass = self._explain(error.orig), _may_pass(error)
             except TimeoutError:
-                raise StoreError(self._explain(f"another process has held it for {PATIENCE:g} s")) from None
+                cause, may_pass = self._explain(f"another process has held it for {PATIENCE:g} s"), True
             except OSError as error:
-                raise StoreError(self._explain(error.strerror)) from None
+                cause, may_pass = self._explain(error.strerror), error.errno == errno.ENOSPC
+            waited = time.monotonic() - began
+            if not may_pass or waited >= self.patience:
+                raise StoreError(cause)
+            if waited > _NOTICE_SECONDS and not told:
+                told = True
+                _log.warning("%s. Trying again for up to %g s.", cause.rstrip("."), self.patience)
             time.sleep(pause)
             pause = min(2 * pause, 1.0)
 
@@ -174,7 +209,7 @@ def _engine(location: Location) -> sa.Engine:
         settings: dict[str, Any] = {"isolation_level": None, "timeout": PATIENCE}
         setup = "PRAGMA synchronous=FULL"
     else:
-        settings = {} if "connect_timeout" in location.url.query else {"connect_timeout": 10}
+        settings = {key: value for key, value in _CONNECTING.items() if key not in location.url.query}
         # A frozen process must not hold a run's row for ever.
         setup = "SET idle_in_transaction_session_timeout = '20s'"
     engine = sa.create_engine(location.url, connect_args=settings, json_serializer=compact, pool_size=1)
@@ -198,5 +233,6 @@ def _may_pass(error: sa.exc.DBAPIError) -> bool:
     if name := getattr(error.orig, "sqlite_errorname", None):
         return str(name).startswith(("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR"))
     # A unique violation is two copies of one write racing; the second will find the first's rows.
-    duplicate = getattr(error.orig, "sqlstate", None) == "23505"
-    return duplicate or error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
+    # A server is read-only for a while in a failover, and at some providers when its disk is full.
+    passing = getattr(error.orig, "sqlstate", None) in ("23505", "25006")
+    return passing or error.connection_invalidated or isinstance(error, sa.exc.OperationalError)

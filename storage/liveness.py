@@ -16,7 +16,7 @@ STALE_SECONDS = 10.0
 
 
 def this_process() -> dict[str, Any]:
-    return {"machine": _machine(), "pid": os.getpid(), "process_started": _started(psutil.Process())}
+    return {"machine": this_machine(), "pid": os.getpid(), "process_started": _started(psutil.Process())}
 
 
 def owners(database: Database) -> sa.Select[Any]:
@@ -34,7 +34,7 @@ def is_alive(owner: Any) -> bool:
     """An owner on this machine is known to be dead at once; any other after STALE_SECONDS of silence."""
     if owner is None or owner.silence > STALE_SECONDS:
         return False
-    if owner.machine != _machine():
+    if owner.machine != this_machine():
         return True
     try:
         process = psutil.Process(owner.pid)
@@ -52,7 +52,7 @@ def _started(process: Any) -> float:
     return float(process.create_time() - psutil.boot_time())
 
 
-def _machine() -> str:
+def this_machine() -> str:
     """Machines and containers may share a host name, but not the space in which process numbers hold."""
     namespace, boot = Path("/proc/self/ns/pid"), Path("/proc/sys/kernel/random/boot_id")
     space = f"{namespace.readlink()} {boot.read_text()}" if namespace.exists() and boot.exists() else ""

@@ -17,6 +17,8 @@ _NETWORK_FILE_SYSTEMS = {
     *("nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "webdav"),
 }
 
+_USE_POSTGRESQL = "Use PostgreSQL: --store postgresql://user:password@host/database"
+
 StoreName = str | os.PathLike[str] | None
 
 
@@ -61,6 +63,15 @@ class Location:
         url = self.url
         query = {key: value for key, value in url.query.items() if "password" not in key}
         return str(sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database, query))
+
+    def require_server(self, because: str) -> None:
+        if self.path:
+            raise InputError(f"the SQLite file {self} cannot be the store: {because}. {_USE_POSTGRESQL}")
+
+    def require_lasting(self) -> None:
+        """Ray unpacks a job's working folder below `runtime_resources`, and deletes it after the job."""
+        if self.path and "runtime_resources" in self.path.parts:
+            self.require_server("it lies in a Ray job's temporary folder, and would be lost with it")
 
     def require_local_disk(self) -> None:
         """SQLite's write-ahead log needs shared memory, which a network mount cannot give."""

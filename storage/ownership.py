@@ -66,8 +66,11 @@ def create_run(
     return database.write(work)
 
 
-def take_over(database: Database, name: str, budget: Mapping[str, Any]) -> Lease:
-    """Start a new epoch, unless the run's owner shows that it lives by beating while this waits."""
+def take_over(database: Database, name: str, budget: Mapping[str, Any], offered: str | None = None) -> Lease:
+    """Start a new epoch, unless the run's owner shows that it lives by beating while this waits.
+
+    `offered` is the token of an owner that hands the run over. Nothing is taken from any other.
+    """
     token, first_seen = secrets.token_hex(16), None
 
     def work(connection: sa.Connection) -> Any:
@@ -75,7 +78,9 @@ def take_over(database: Database, name: str, budget: Mapping[str, Any]) -> Lease
         if run.token == token:
             return Lease(name, run.epoch, token)
         owner = connection.execute(liveness.owners(database).where(_owners.c.run == name)).one()
-        if run.status == "running" and liveness.is_alive(owner):
+        if offered and run.token != offered:
+            raise OwnershipError(f"the run {name!r} was stopped or taken over before its job began")
+        if not offered and run.status == "running" and liveness.is_alive(owner):
             return owner
         changes = {"epoch": run.epoch + 1, "token": token, "status": "running", "message": None}
         connection.execute(
@@ -91,6 +96,21 @@ def take_over(database: Database, name: str, budget: Mapping[str, Any]) -> Lease
             raise OwnershipError(f"the run {name!r} is live: process {found.pid} on {host} is running it")
         time.sleep(liveness.HEARTBEAT_SECONDS / 4)
     return found
+
+
+def holds(database: Database, name: str, token: str) -> bool:
+    """Whether this is the token of the run's current lease."""
+    return bool(database.rows(sa.select(_runs.c.name).filter_by(name=name, token=token)))
+
+
+def require_same_store(database: Database, lease: Lease) -> None:
+    """The lease's random token is in the store where it was taken, and in no other, until it ends."""
+    if holds(database, lease.run, lease.token):
+        return
+    later = (_runs.c.epoch > lease.epoch) | ((_runs.c.epoch == lease.epoch) & (_runs.c.token == ""))
+    if database.rows(sa.select(_runs.c.name).where(_runs.c.name == lease.run, later)):
+        raise OwnershipError(f"another process has taken over the run {lease.run!r}")
+    raise InputError(f"there, {database.location} is another database")
 
 
 class Holder:
@@ -121,10 +141,19 @@ class Holder:
     def start_clock(self) -> None:
         self._began = self._began or time.monotonic()
 
-    def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
-        """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""
+    def note(self, message: str | None) -> None:
+        """Say what holds the run up, to whoever shows it."""
+        change = _runs.update().where(_runs.c.name == self._writer.lease.run).values(message=message)
+        self._writer.write(lambda connection: connection.execute(change), alone=True)
+
+    def leave(self) -> None:
+        """End the heartbeat alone, as when the run has been handed over."""
         self._released.set()
         self._thread.join()
+
+    def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
+        """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""
+        self.leave()
         lease = self._writer.lease
         changes = {"status": status, "message": message, "outcome": outcome, "token": ""}
 

@@ -1,10 +1,9 @@
-import os
-
 import pytest
 from hypothesis import settings
 
 from isac_dist.actors.local_ray import local_ray
 from tests.postgres import Postgres, find_binaries
+from tests.tools import require
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -18,12 +17,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    binaries = find_binaries()
-    if binaries is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "PostgreSQL's server binaries are not installed"
-        )
-    server = Postgres(binaries)
+    server = Postgres(require(find_binaries(), "PostgreSQL's server"))
     yield server
     server.close()
 

@@ -66,3 +66,18 @@ def test_objects_reach_the_actors():
         options = {"algorithm": "isac", "features": lambda state: [1.0], "iterations": 3}
         isac.optimize(one_step, name=name, workers=workers, **options)
     assert contents("spread") == contents("alone")
+
+
+def test_a_lag_and_a_relay_change_nothing(postgres):
+    store, connections = postgres.new_database(), []
+    options = {"name": "a", "algorithm": "isac", "iterations": 40, "batch": 12, "window": 60, "lag": 2}
+    count = f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{store.rpartition('/')[2]}'"
+
+    def note(progress):
+        if progress.episodes > 440:
+            connections.append(postgres.execute(count)[0][0])
+
+    isac.optimize("queue", workers=0, **options)
+    isac.optimize("queue", workers=3, connections=1, store=store, progress=note, **options)
+    assert contents("a", store) == contents("a")
+    assert min(connections) == 3  # The driver, the learner and the relay.

@@ -1,5 +1,6 @@
 """Following and stopping a run that another process owns."""
 
+import logging
 import time
 from collections.abc import Iterator
 
@@ -11,6 +12,8 @@ from isac_dist.storage import liveness
 from isac_dist.storage.location import StoreName
 
 _STOP_SECONDS = 60.0
+
+_log = logging.getLogger(__name__)
 
 
 def stop(name: str, *, store: StoreName = None) -> Run:
@@ -28,7 +31,7 @@ def stop(name: str, *, store: StoreName = None) -> Run:
 def follow(run: Run) -> Iterator[Progress]:
     """How far the run has come, about once a second for as long as it runs."""
     with run.reader() as reader:
-        was_running = False
+        was_running, message = False, None
         while True:
             record = reader.record()
             if record.status == "interrupted" and was_running:
@@ -37,6 +40,8 @@ def follow(run: Run) -> Iterator[Progress]:
                 record = reader.record()
             if not (was_running := record.status == "running"):
                 return
+            if message != (message := record.message) and message:
+                _log.warning("%s", message)
             latest = next(iter(reader.latest()), None)
             episodes, seconds = (latest.episodes, latest.seconds) if latest else (0, 0.0)
             costs, budget = record.description["costs"], Budget.parse(record.budget)

@@ -21,6 +21,20 @@ MaxSteps = Annotated[int | None, option("Budget: stop at the first update past t
 MaxSeconds = Annotated[float | None, option("Budget: seconds of work in all.")]
 
 Workers = Annotated[int | None, option("Simulator actors; 0 works in this process. Default: one a core.")]
+Address = Annotated[
+    str | None,
+    option("A Ray cluster: HOST:PORT or auto; with --submit, http://HOST:8265.", metavar="ADDRESS"),
+]
+Submit = Annotated[bool | None, option("Hand the run to a Ray job, and return.", "--submit")]
+Include = Annotated[
+    list[str] | None, option("A file or folder that the simulator needs on other nodes.", metavar="PATH")
+]
+Connections = Annotated[
+    int | None, option("PostgreSQL connections for the simulators. Default: a third of those free.")
+]
+StoreTimeout = Annotated[
+    float | None, option("Seconds to wait for a store that is away. Default: 60; on a cluster, 3600.")
+]
 StepTimeout = Annotated[float | None, option("Seconds that one reset or step may take. Default: 60.")]
 
 Problem = Annotated[

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -57,7 +57,12 @@ def run(
     max_steps: shared.MaxSteps = None,
     max_seconds: shared.MaxSeconds = None,
     workers: shared.Workers = None,
+    address: shared.Address = None,
+    submit: shared.Submit = None,
+    include: shared.Include = None,
+    connections: shared.Connections = None,
     step_timeout: shared.StepTimeout = None,
+    store_timeout: shared.StoreTimeout = None,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -81,7 +86,12 @@ def collect(
     arg: shared.Arguments = None,
     config: shared.Config = None,
     workers: shared.Workers = None,
+    address: shared.Address = None,
+    submit: shared.Submit = None,
+    include: shared.Include = None,
+    connections: shared.Connections = None,
     step_timeout: shared.StepTimeout = None,
+    store_timeout: shared.StoreTimeout = None,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -99,12 +109,23 @@ def resume(
     max_steps: shared.MaxSteps = None,
     max_seconds: shared.MaxSeconds = None,
     workers: shared.Workers = None,
+    address: shared.Address = None,
+    submit: shared.Submit = None,
+    include: shared.Include = None,
+    connections: shared.Connections = None,
     step_timeout: shared.StepTimeout = None,
+    store_timeout: shared.StoreTimeout = None,
     store: shared.Store = None,
     as_json: shared.Json = False,
+    handover: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Continue a run. Budgets are totals; with none, the run's own stands."""
-    _work(isac.resume, **locals())
+    options = dict(locals())
+    if options.pop("handover"):
+        from isac_dist.actors.jobs import accept
+
+        options["store"], options["offered"] = accept(name, str(handover))
+    _work(isac.resume, **options)
 
 
 def stop(name: shared.Name, store: shared.Store = None, as_json: shared.Json = False) -> None:
@@ -123,17 +144,23 @@ def _work(function: Callable[..., Any], as_json: bool, **options: Any) -> None:
         with stdout_to_stderr(), progress_display() as progress:
             finished = function(progress=progress, **options)
     except Interrupted as interruption:
-        from isac_dist.config import with_config
-
-        store = with_config(options).get("store")
-        stopped = isac.open_run(interruption.name, store=store)
-        if as_json:
-            print_run(stopped, as_json)
-        where = ["--store", str(stopped.location)] if store else []
-        command = shlex.join(["isac", "resume", stopped.name, *where])
-        print(f"Interrupted. Every finished episode is stored. To continue: {command}", file=sys.stderr)
-        raise typer.Exit(130) from None
+        _interrupted(interruption.name, as_json, options)
     print_run(finished, as_json)
+
+
+def _interrupted(name: str, as_json: bool, options: dict[str, Any]) -> NoReturn:
+    from isac_dist.cli.summary import print_run
+    from isac_dist.config import with_config
+    from isac_dist.storage.location import Location
+
+    given = with_config(options)
+    where = ["--store", str(Location.of(given["store"]))] if "store" in given else []
+    where += ["--address", given["address"]] if "address" in given else []
+    command = shlex.join(["isac", "resume", name, *where, *["--submit"] * bool(given.get("submit"))])
+    print(f"Interrupted. Every finished episode is stored. To continue: {command}", file=sys.stderr)
+    if as_json:
+        print_run(isac.open_run(name, store=given.get("store")), as_json)
+    raise typer.Exit(130)
 
 
 COMMANDS = run, resume, stop, collect

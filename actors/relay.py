@@ -1,0 +1,44 @@
+"""One connection for many simulators, when they outnumber the connections that a run may take."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import ray
+
+from isac_dist.actors.clerk import Clerk
+from isac_dist.actors.messages import Access, answer
+from isac_dist.errors import IsacError
+
+SIMULATORS_EACH = 8
+"""Before another relay is started, if the connections allow one."""
+
+
+class Relay:
+    """Ray restarts a lost relay and repeats its calls, which is harmless: so is every write."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    @functools.cached_property
+    def _clerk(self) -> Clerk:
+        return Clerk(self._access, self._access.patience)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return answer(lambda: getattr(self._clerk, method)(*arguments))
+
+
+class RelayedClerk:
+    """Stands in for a Clerk."""
+
+    def __init__(self, relay: Any) -> None:
+        self._relay = relay
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return functools.partial(self._call, method)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        result = ray.get(self._relay.call.remote(method, *arguments))
+        if isinstance(result, IsacError):
+            raise result
+        return result
