@@ -1,0 +1,126 @@
+"""A real cluster of several nodes, with PostgreSQL."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import isac_dist as isac
+from tests.cluster import Cluster, free_port
+from tests.postgres import PASSWORD
+from tests.rig import Rig
+from tests.support import COMMAND, contents, iterations_done, wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    started = Cluster(dashboard=True)
+    try:
+        compose = yaml.safe_load(Path(__file__).parents[1].joinpath("deploy/compose.yaml").read_text())
+        started.start_head(compose["services"]["head"]["command"].split())
+        started.add_node()
+        yield started
+    finally:
+        started.close()
+
+
+def command(cluster, *words, status=0, **settings):
+    done = subprocess.run(
+        [*COMMAND, *words], env=cluster.environment | settings, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    assert PASSWORD not in done.stdout + done.stderr
+    return done
+
+
+MODEL = """
+from pathlib import Path
+from gymnasium.spaces import Discrete
+from parts.prices import PRICE
+
+observation_space, action_space = Discrete(3), Discrete(2)
+DEMAND = float((Path(__file__).parent / "data" / "demand.txt").read_text())
+SPREAD = float(next(Path(__file__).parent.glob("*.num")).read_text())
+
+def reset(rng):
+    return 0
+
+def step(state, action, rng):
+    from noise import draw
+    return state + 1, action * (DEMAND - PRICE) + draw(rng, SPREAD), state == 1
+"""
+FILES = {
+    "shop.py": MODEL,
+    "parts/prices.py": "PRICE = 2.0",
+    "noise.py": "def draw(rng, spread): return rng.normal(0, spread)",
+    "critic.py": "def features(state): return [1.0, state]",
+    "data/demand.txt": "3",
+    "spread.num": "0.5",
+}
+
+
+def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres):
+    for name, text in FILES.items():
+        Path("laptop", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("laptop", name).write_text(text)
+    store, problem, features = postgres.new_database(), "laptop/shop.py", "laptop/critic.py:features"
+    options = {"algorithm": "isac", "batch": 4, "window": 16, "features": features}
+    isac.optimize(problem, name="calm", iterations=12, workers=0, **options)
+    isac.optimize(problem, name="-a b", iterations=2, workers=0, store=store, **options)
+    job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--workers=2", "--json"
+    submitted = command(
+        cluster, "resume", *job, "--iterations=9", "--include=laptop/spread.num", "--", "-a b"
+    )
+    shutil.rmtree("laptop")
+    assert json.loads(submitted.stdout)["status"] == "running"
+    run = isac.open_run("-a b", store=store)
+    wait_until(lambda: "has 1 CPUs, and the run asks for 2" in str(run.summary()["message"]))
+    wait_until(lambda: run.status != "running")
+    assert (run.status, iterations_done("-a b", store)) == ("done", 9), run.summary()["message"]
+    command(cluster, "resume", "--iterations=12", "--workers=0", f"--store={store}", "--", "-a b")
+    assert contents("-a b", store) == contents("calm")
+    assert "--handover" in cluster.logs() and PASSWORD not in cluster.logs()
+
+
+def test_what_cannot_work_is_refused_before_anything_is_stored(cluster):
+    run = "run", "queue", f"--address={cluster.address}"
+    assert "nodes. Use PostgreSQL" in command(cluster, *run, status=2).stderr
+    assert "RAY_AUTH_TOKEN" in command(cluster, *run, status=2, RAY_AUTH_TOKEN="wrong").stderr
+    assert not Path("isac.db").exists()
+
+
+def test_a_run_survives_faults_and_uses_the_nodes_that_join(cluster, postgres, tmp_path):
+    rig = Rig(cluster, postgres, postgres.new_database(), tmp_path)
+    try:
+        rig.start("--connections=1")
+        assert rig.goes_on(), rig.log.read_text()
+        cluster.add_node()
+        wait_until(lambda: len(cluster.actors(cluster.nodes)) == 2)
+        for fault in (rig.restart_postgres, rig.kill_learner, rig.cut_commit, rig.kill_node):
+            fault()
+            assert rig.goes_on(), rig.log.read_text()
+        outcome = rig.outcome()
+    finally:
+        rig.close()
+    assert outcome.pop("episodes") > 50 and not any(outcome.values()), outcome
+    assert "lost with its node" in rig.log.read_text() and "failed" not in rig.log.read_text()
+    assert PASSWORD not in cluster.logs() + rig.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"address": "127.0.0.1:{port}"}, "no Ray cluster answers"),
+        ({"address": "http://127.0.0.1:{port}", "submit": True}, "a job runs on another machine. Use Postg"),
+        ({"address": "auto", "workers": 0}, "cannot go with --address"),
+        ({"store": "ray/runtime_resources/working_dir_files/a/isac.db"}, "temporary folder"),
+        ({"include": "absent.csv"}, "there is no file .*absent.csv"),
+    ],
+)
+def test_bad_placements(options, cause):
+    options = {key: v.format(port=free_port()) if isinstance(v, str) else v for key, v in options.items()}
+    with pytest.raises(isac.InputError, match=cause):
+        isac.optimize("queue", **options)
