@@ -1,6 +1,7 @@
 """Reading logs: what is accepted, what is refused, and that a refusal leaves nothing behind."""
 
 import base64
+import itertools
 import json
 import math
 import pickle
@@ -183,6 +184,21 @@ def test_a_named_problem_gives_the_spaces_and_feeds_td():
     Path("log.csv").write_text(CLEAN.replace("0,1,2,0", "0,1,2,9"))
     with pytest.raises(isac.InputError, match=r"row 3, column 'action'.*runs from 0 to 3"):
         isac.import_run("log.csv", name="other", problem="gridworld")
+
+
+def test_a_discrete_log_answers_for_a_tabular_policy():
+    """Every path of three steps, equally often. The next state is the action, and the reward s + 2a."""
+    paths = list(itertools.product((0, 1), repeat=3)) * 20
+    rows = [
+        f"{episode},{t},{state},{action},{state + 2 * action},0.5\n"
+        for episode, path in enumerate(paths)
+        for t, (state, action) in enumerate(itertools.pairwise((0, *path)))
+    ]
+    Path("log.csv").write_text(HEADER + "".join(rows))
+    run, logits = isac.import_run("log.csv"), [0, math.log(3)] * 2
+    for estimator in ("is", "wpdis", "direct", None):
+        [answer] = run.evaluate(logits, policy="tabular", estimator=estimator)
+        assert answer["value"] == pytest.approx(2 * 0.75 + 3 * 2 * 0.75, rel=0.01), estimator
 
 
 def test_an_import_that_fails_while_writing_leaves_nothing(store, monkeypatch):
