@@ -21,8 +21,15 @@ T = TypeVar("T")
 _CHUNK_BYTES = 2**23
 
 _RUN = sa.bindparam("run", type_=sa.Text)
-_LEASE = sa.select(*schema.runs.c["epoch", "token", "steps_table"]).where(schema.runs.c.name == _RUN)
+_LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
 _SHARED_LEASE, _SOLE_LEASE = _LEASE.with_for_update(read=True), _LEASE.with_for_update()
+_episodes = schema.episodes.c
+_ANY_STORED = sa.exists().where(
+    _episodes.run == _RUN,
+    _episodes.episode >= sa.bindparam("start"),
+    _episodes.episode < sa.bindparam("stop"),
+)
+_LEASE_FOR_CHUNK = _SHARED_LEASE.add_columns(schema.runs.c.steps_table, _ANY_STORED.label("any_stored"))
 _INSERT = {table.name: table.insert() for table in schema.metadata.tables.values()}
 _LAST_BATCH = (
     reader.columns_of(schema.batches, Batch)
@@ -47,7 +54,7 @@ class RunWriter:
         """One transaction, refused unless the lease is current. `alone` also waits out the run's others."""
 
         def fenced(connection: sa.Connection) -> T:
-            self._lock_run(connection, alone)
+            self._lock_run(connection, _SOLE_LEASE if alone else _SHARED_LEASE)
             return work(connection)
 
         return self.database.write(fenced)
@@ -100,8 +107,8 @@ class RunWriter:
         data = codec.encode_arrays(arrays)
         self.write(lambda connection: put_arrays(connection, self.lease.run, name, data))
 
-    def _lock_run(self, connection: sa.Connection, alone: bool = False) -> sa.Row[Any]:
-        row = connection.execute(_SOLE_LEASE if alone else _SHARED_LEASE, {"run": self.lease.run}).first()
+    def _lock_run(self, connection: sa.Connection, query: sa.Executable, **values: int) -> sa.Row[Any]:
+        row = connection.execute(query, {"run": self.lease.run, **values}).first()
         if row is None or row[:2] != self.lease[1:]:
             raise OwnershipError(f"another process has taken over the run {self.lease.run!r}")
         return row
@@ -112,12 +119,12 @@ class RunWriter:
         whole = chunk_row(run, episodes)  # Compressed before the lock is taken.
 
         def work(connection: sa.Connection) -> None:
-            as_rows_too = self._lock_run(connection).steps_table
-            for gap in reader.missing(connection, run, numbers):
+            found = self._lock_run(connection, _LEASE_FOR_CHUNK, start=first, stop=numbers.stop)
+            for gap in reader.missing(connection, run, numbers) if found.any_stored else [numbers]:
                 part = episodes if gap == numbers else episodes.part(gap.start - first, gap.stop - first)
                 insert_episodes(connection, run, part, iteration)
                 insert_rows(connection, schema.chunks, [whole if gap == numbers else chunk_row(run, part)])
-                if as_rows_too:
+                if found.steps_table:
                     steps_table.add(connection, run, part)
 
         self.database.write(work)
