@@ -26,8 +26,10 @@ class Measured(NamedTuple):
 
     @classmethod
     def median(cls, values: Array, of: str) -> "Measured":
-        low, value, high = quantiles(values, (0.1, 0.5, 0.9)).tolist()
-        return cls(value, low, high, f"80% of {len(values)} {of}")
+        """With the middle 80% of the values; of fewer than ten, that is all."""
+        low, high = quantiles(values, (0.1, 0.9)).tolist()
+        share = "80% of" if len(values) >= 10 else "all"
+        return cls(float(np.median(values)), low, high, f"{share} {len(values)} {of}")
 
     @classmethod
     def resampled(cls, statistic: Callable[[Array], Any], runs: Array) -> "Measured":
@@ -42,20 +44,23 @@ class Measured(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """It holds if the measured value lies from `at_least` to `at_most`."""
+    """It holds if the value, or with `whole_spread` all its spread, lies from `at_least` to `at_most`."""
 
     text: str
     measure: str
     measured: Measured
     at_least: float = -math.inf
     at_most: float = math.inf
+    whole_spread: bool = False
 
     def row(self) -> dict[str, Any]:
         bounds = {"at_least": self.at_least, "at_most": self.at_most}
+        judged = self.measured[1:3] if self.whole_spread else self.measured[:1]
         return (
             {"claim": self.text, "measure": self.measure, **self.measured._asdict()}
             | {key: bound if math.isfinite(bound) else None for key, bound in bounds.items()}
-            | {"holds": self.at_least <= self.measured.value <= self.at_most}
+            | {"whole_spread": self.whole_spread}
+            | {"holds": all(self.at_least <= number <= self.at_most for number in judged)}
         )
 
 

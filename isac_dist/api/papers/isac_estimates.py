@@ -78,7 +78,7 @@ class Estimates:
             axes.plot(THRESHOLDS, true, "k--", label="true cost")
         upper.set(title=f"One set of {self.episodes:,} episodes", ylabel="cost")
         lower.set(title=f"Mean ± one standard deviation of {self.sets} sets", xlabel="θ", ylabel="cost")
-        upper.legend()
+        lower.legend(*upper.get_legend_handles_labels(), loc="upper center", fontsize="small")
 
 
 def _estimates(window: Window, lstd: Lstd, stated: Array | None) -> Array:

@@ -71,21 +71,26 @@ class Comparison:
 
             return Measured.resampled(statistic, results)
 
-        text = "lower error than the naive algorithm"
+        steps: dict[str, int | slice] = {f"α = 2^{power}": step for step, power in enumerate(EXPONENTS)}
         return [
-            *(
-                Claim(text, f"naive / paper's, {name}, α = 2^{exponent}", ratio(average, step), 1)
-                for name, average in (("mean", np.mean), ("median", np.median))
-                for step, exponent in enumerate(EXPONENTS)
-            ),
-            Claim(text, "naive / paper's, mean, each at its best α", ratio(np.mean, slice(None)), 1),
-            Claim(text, "naive / paper's, median, each at its best α", ratio(np.median, slice(None)), 1),
+            Claim(
+                "significantly lower error",
+                f"naive / paper's, {name}, {at}",
+                ratio(average, step),
+                1,
+                whole_spread=True,
+            )
+            for name, average in (("mean", np.mean), ("median", np.median))
+            for at, step in (steps | {"each at its best α": slice(None)}).items()
         ]
 
     def draw(self, results: Array, canvas: Any) -> None:
         axes, limit = canvas.subplots(), td_limit(LAMBDA, self.slip)
         for algorithm, colour, name in ((NAIVE, ORANGE, "naive"), (PAPER, BLUE, "the paper's")):
-            low, median, high = quantiles(results[:, algorithm], (0.1, 0.5, 0.9))
+            median, (low, high) = (
+                np.median(results[:, algorithm], 0),
+                quantiles(results[:, algorithm], (0.1, 0.9)),
+            )
             band(axes, EXPONENTS, median, low, high, colour, f"{name}: median, middle 80%")
             axes.plot(
                 EXPONENTS, results[:, algorithm].mean(axis=0), "o:", color=colour, label=f"{name}: mean"

@@ -23,7 +23,7 @@ class Convergence:
 
     NUMBER: ClassVar = 3
     QUICK: ClassVar = {"runs": 2, "episodes": 100_000}
-    runs: int = 10
+    runs: int = 5
     episodes: int = 1_000_000
 
     def jobs(self, seed: int) -> list[Job]:
@@ -40,25 +40,24 @@ class Convergence:
         outer = [
             Claim(
                 f"the {name} weight converges",
-                f"its value / its limit, {limit[place]:.4f}",
-                Measured.median(last[:, place] / limit[place], "runs"),
-                0.9,
-                1.1,
+                f"% away from its limit, {limit[place]:.4f}",
+                Measured.median(100 * np.abs(last[:, place] / limit[place] - 1), "runs"),
+                at_most=10,
             )
             for name, (place, _) in _SHOWN.items()
         ]
-        errors = Measured.median(td_error(last, limit) / td_error(0 * limit, limit), "runs")
-        return [*outer, Claim("so do all the weights", "RMS error / that at the start", errors, at_most=0.1)]
+        errors = Measured.median(100 * td_error(last, limit) / td_error(0 * limit, limit), "runs")
+        return [*outer, Claim("so do all the weights", "% of the first RMS error left", errors, at_most=10)]
 
     def draw(self, results: Array, canvas: Any) -> None:
         axes, limit = canvas.subplots(), td_limit(LAMBDA)
         thousands = np.arange(results.shape[1]) * _BATCH / 1000
         for name, (place, colour) in _SHOWN.items():
             axes.plot(thousands, results[0, :, place], color=colour, label=f"{name} stripe, action down")
-            low, high = quantiles(results[:, :, place], (0.1, 0.9))
+            low, high = quantiles(results[:, :, place], (0, 1))
             axes.fill_between(thousands, low, high, color=colour, alpha=0.2, linewidth=0)
             line = axes.axhline(limit[place], color="k", linestyle="--")
         line.set_label("limits")
-        title = f"The first run, and the middle 80% of {self.runs} runs"
+        title = f"The first run, and the range of {self.runs} runs"
         axes.set(title=title, xlabel="thousands of episodes", ylabel="weight")
         axes.legend()

@@ -51,6 +51,7 @@ def _cells(row: dict[str, Any]) -> list[Any]:
     )
     spread = "exact" if row["spread"] == "exact" else f"{low:g} to {high:g} ({row['spread']})"
     needs = f"≥ {least:g}" if most is None else f"≤ {most:g}" if least is None else f"{least:g} to {most:g}"
+    needs = f"spread {needs}" if row["whole_spread"] else needs
     return [
         row["figure"],
         row["claim"],
