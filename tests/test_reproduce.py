@@ -3,6 +3,8 @@
 import functools
 import itertools
 import math
+import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,11 +62,12 @@ def test_figure_4_is_what_the_learner_does(algorithm, method):
     )
 
 
-def test_a_claim_is_judged_by_its_value():
+def test_a_claim_is_judged_by_its_value_or_its_whole_spread():
     measured = Measured.median(np.array([1, 2, 3, 4, np.inf]), "runs")
     assert measured[:3] == (3, 1, np.inf)
     verdicts = [Claim("", "", measured, *bounds).row()["holds"] for bounds in [(2, 3), (4, 9), (0, 2)]]
     assert verdicts == [True, False, False]
+    assert not Claim("", "", measured, 2, whole_spread=True).row()["holds"]
 
 
 def test_the_command_says_what_it_cut_and_draws_each_figure():
@@ -97,3 +100,9 @@ def test_bad_input_is_refused_before_any_work():
     ]:
         with pytest.raises(isac.InputError, match=message):
             isac.reproduce("td", **options)
+
+
+def test_the_functions_named_for_the_equations_exist():
+    page = (Path(__file__).parents[1] / "docs" / "papers.md").read_text()
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", page.partition("## Equations")[2])
+    assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"isac_dist.{name}")) for name in names)
