@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +35,13 @@ class Bundle(NamedTuple):
     def code(self) -> list[str]:
         return [path for path in self.files if path.endswith(".py")]
 
-    def place(self, compared: list[str]) -> str:
-        """Make the files importable, and return their prefix: none if the `compared` are here unchanged."""
-        here = all(os.access(p, os.R_OK) and Path(p).read_bytes() == self.files[p] for p in compared)
-        prefix = "" if here else self._unpack()
+    def differs(self, paths: Iterable[str]) -> bool:
+        """Whether any of these files is missing on this machine, or has other content."""
+        return not all(os.access(p, os.R_OK) and Path(p).read_bytes() == self.files[p] for p in paths)
+
+    def place(self, copy: bool) -> str:
+        """Make the files, or a copy of them, importable. Returns the prefix of their paths."""
+        prefix = self._unpack() if copy else ""
         for root in self.roots:
             if prefix + root not in sys.path:
                 sys.path.insert(sys.path.index(root) if root in sys.path else len(sys.path), prefix + root)

@@ -40,7 +40,7 @@ class Scene(NamedTuple):
         if near and self.python == sys.executable:
             sys.path[:0] = [entry for entry in self.path if entry not in sys.path]
         # On the driver's machine, a data file that differs is one that the simulator writes.
-        prefix = self.bundle.place(self.bundle.code if near else list(self.bundle.files))
+        prefix = self.bundle.place(copy=self.bundle.differs(self.bundle.code if near else self.bundle.files))
         with contextlib.suppress(OSError):
             os.chdir(prefix + self.bundle.folder)
         return prefix

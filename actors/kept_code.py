@@ -31,7 +31,7 @@ def run_files(reader: RunReader, options: Options, insist: bool = False) -> Iter
         return
     bundle = Bundle.from_arrays(arrays)
     own = not insist and any(Path(path).exists() for path in bundle.code or bundle.files)
-    prefix = bundle.place([] if own else list(bundle.files))
+    prefix = bundle.place(copy=not own)
     if prefix:
         _log.warning("using the store's copy of %s", ", ".join(Path(path).name for path in bundle.files))
     files = [prefix + path for path in bundle.files if Path(prefix + path).exists()]

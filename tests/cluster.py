@@ -59,6 +59,7 @@ class Cluster:
                 "RAY_AUTH_TOKEN": secrets.token_hex(16),
                 "RAY_TMPDIR": str(self.folder),
                 "RAY_enable_worker_prestart": "0",
+                "RAY_raylet_start_wait_time_s": "120",  # On a busy machine, 30 is too few.
                 "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
                 "PYTHONUNBUFFERED": "1",
             }

@@ -69,11 +69,9 @@ def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres):
     store, problem, features = postgres.new_database(), "laptop/shop.py", "laptop/critic.py:features"
     options = {"algorithm": "isac", "batch": 4, "window": 16, "features": features}
     isac.optimize(problem, name="calm", iterations=12, workers=0, **options)
-    isac.optimize(problem, name="-a b", iterations=2, workers=0, store=store, **options)
     job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--workers=2", "--json"
-    submitted = command(
-        cluster, "resume", *job, "--iterations=9", "--include=laptop/spread.num", "--", "-a b"
-    )
+    flags = [f"--{key}={value}" for key, value in (options | {"name": "-a b", "iterations": 9}).items()]
+    submitted = command(cluster, "run", problem, *flags, *job, "--include=laptop/spread.num")
     shutil.rmtree("laptop")
     assert json.loads(submitted.stdout)["status"] == "running"
     run = isac.open_run("-a b", store=store)

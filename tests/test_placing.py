@@ -61,7 +61,7 @@ def test_an_objects_package_travels_with_the_files_that_it_names_and_no_others(m
     bundle = gather(Experiment.new({"problem": Plant(), "algorithm": "is"}), [], None)
     assert {Path(path).name for path in bundle.files} == needed.keys()
     shutil.rmtree("home")
-    prefix = Bundle.from_arrays(bundle.to_arrays()).place(list(bundle.files))
+    prefix = Bundle.from_arrays(bundle.to_arrays()).place(copy=True)
     path = os.pathsep.join(prefix + root for root in bundle.roots)
     use = [sys.executable, "-c", "from works.model import Plant; print(Plant().load())"]
     assert subprocess.check_output(use, env=os.environ | {"PYTHONPATH": path}, text=True) == "(7, 'a,b')\n"
