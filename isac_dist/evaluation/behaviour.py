@@ -14,6 +14,7 @@ from isac_dist.evaluation.choices import Choices, distinct
 from isac_dist.policies.base import Policy
 
 _WORK = 2 * 10**9  # Multiplications, roughly, that a whole mixture may cost.
+_EVALUATION = 12  # What each number that a policy computes for a decision costs, in the same unit.
 _FEWEST = 8
 _NUMBERS_AT_ONCE = 2**22
 
@@ -37,7 +38,7 @@ class Mixture:
         places = {None: -1} | {behaviour: place for place, behaviour in enumerate(self.behaviours)}
         self._played = np.array([places[behaviour] for behaviour in played])
         footprint = max((getattr(b.policy, "footprint", 4) for b in self.behaviours), default=1)
-        cost = episodes.steps + 4 * len(choices) * min(footprint + 4, 200)
+        cost = episodes.steps + _EVALUATION * len(choices) * min(footprint + 4, 64)
         self._groups = math.ceil(len(self.behaviours) / max(_WORK // cost, _FEWEST))
 
     @cached_property

@@ -39,6 +39,7 @@ def render(runs: list[Facts]) -> str:
     drawn = [(run, Pen(COLOURS[place], place, len(runs), costs)) for place, run in enumerate(runs)]
     title = _text(", ".join(run.record.name for run in runs))
     now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
+    plots = sorted(PLOTS, key=lambda plot: all(map(plot.lacks, runs)))
     live = any(run.record.status == "running" for run in runs)
     return f"""<!doctype html>
 <html lang="en">
@@ -55,7 +56,7 @@ def render(runs: list[Facts]) -> str:
 <p>Written by isac-dist at {now}{", while a run was still going" * live}.</p>
 <section>{_table(drawn, [_result(*pair) for pair in drawn])}</section>
 <main>
-{"".join(_figure(plot, drawn) for plot in PLOTS)}
+{"".join(_figure(plot, drawn) for plot in plots)}
 </main>
 <section><h2>Configuration</h2>{_table(drawn, [_configuration(run) for run in runs], mark=True)}</section>
 </body>
