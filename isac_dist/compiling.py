@@ -42,8 +42,9 @@ def compile_cached(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True)(entry))
 
 
-def _entry(*arguments: Any) -> Any:
-    return _target(*arguments)
+def _entry(first: Any, *rest: Any) -> Any:
+    """A generator should come first: inside a tuple, Numba finds its type fifty times more slowly."""
+    return _target(first, *rest)
 
 
 class _Copier:

@@ -12,6 +12,7 @@ import numpy as np
 from isac_dist import references
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
+from isac_dist.learners.auto import AutoLearner
 from isac_dist.learners.base import Learner, Task
 from isac_dist.learners.collect import Collector
 from isac_dist.learners.gradient import GradientLearner, IsacLearner
@@ -20,8 +21,14 @@ from isac_dist.options import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import default_policy, is_built_in
 from isac_dist.problems.loading import Problem, load_problem
 
-DEFAULT_ALGORITHM = "isac"
-LEARNERS: dict[str, Any] = {"isac": IsacLearner, "is": GradientLearner, "td": TdLearner, "collect": Collector}
+DEFAULT_ALGORITHM = "auto"
+LEARNERS: dict[str, Any] = {
+    "auto": AutoLearner,
+    "isac": IsacLearner,
+    "is": GradientLearner,
+    "td": TdLearner,
+    "collect": Collector,
+}
 
 
 @dataclass(frozen=True)
@@ -67,8 +74,9 @@ class Experiment:
         task = Task.of(Options.parse(chosen), _facts(problem), objects)
         defaults = {"initial": task.policy.initial(task.options.seed), **learner.defaults(task)}
         budget = Budget.parse({key: defaults.pop(key, None) for key in Budget.model_fields})
+        budget = budget if defaults.pop("unlimited", False) or budget else Budget(iterations=200)
         options = _with_room(Options.parse(defaults | chosen), given)
-        return cls(problem, task._replace(options=options), budget or Budget(iterations=200))
+        return cls(problem, task._replace(options=options), budget)
 
     @classmethod
     def of(cls, options: Options, objects: Mapping[str, Any]) -> "Experiment":

@@ -68,7 +68,7 @@ def accumulate(
     discounts: Array,
     carries: Array,
 ) -> None:
-    """Add Σₘ weightsₘ φₘ xₘᵀ to each episode's system, or to the one system if there is only one.
+    """Add Σₘ weightsₘ φₘ xₘᵀ for each episode to one of the systems, which take turns.
 
     xₘ = scalesₘ (discountsₘ φₘ₊₁ − φₘ, rₘ) + carriesₘ xₘ₊₁. With constants 1, γ and γλ this is Eq. 3 with
     its two sums exchanged, so that a step costs k for each feature that is not zero, rather than k².
@@ -115,7 +115,7 @@ def _accumulate(
     size = systems.shape[1]
     ahead = np.zeros(size + 1)
     for episode in range(len(offsets) - 1):
-        system, last = systems[min(episode, len(systems) - 1)], offsets[episode + 1] - 1
+        system, last = systems[episode % len(systems)], offsets[episode + 1] - 1
         ahead[:] = 0.0
         for step in range(last, offsets[episode] - 1, -1):
             scale, carry = scales[step], carries[step]

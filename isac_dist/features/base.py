@@ -18,6 +18,8 @@ class Features(NamedTuple):
 
     size: int
     function: Callable[[Array, Array], Matrix]
+    parts: tuple[int, ...] = ()
+    """The size of each family, where there are several."""
 
 
 class Context(NamedTuple):
@@ -27,6 +29,11 @@ class Context(NamedTuple):
     time_limit: int | None
     centre: Array
     spread: Array
+
+    @classmethod
+    def unscaled(cls, space: Space, time_limit: int | None) -> "Context":
+        """For before there is any data."""
+        return cls(space, time_limit, np.zeros(space.width), np.ones(space.width))
 
 
 def rows_of(matrix: Matrix) -> Matrix:

@@ -70,4 +70,4 @@ def make_features(source: Any, context: Context) -> Features:
             return np.hstack(blocks)
         return sparse.hstack([rows_of(block) for block in blocks], format="csr")
 
-    return parts[0] if len(parts) == 1 else Features(size, function)
+    return parts[0] if len(parts) == 1 else Features(size, function, tuple(part.size for part in parts))

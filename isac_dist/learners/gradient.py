@@ -88,8 +88,8 @@ class IsacLearner(GradientLearner):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        width = task.policy.observation_space.width
-        self._critic(np.zeros(width), np.ones(width))  # Bad features are refused before any simulation.
+        self._context = Context.unscaled(task.policy.observation_space, task.time_limit)
+        self._critic(self._context)  # Bad features are refused before any simulation.
         self._lstd: Lstd | None = None
 
     @staticmethod
@@ -100,18 +100,18 @@ class IsacLearner(GradientLearner):
             "starts": 1000 if task.stated_starts is None else 0,
         }
 
-    def _critic(self, centre: Array, spread: Array) -> Lstd:
-        options, space = self._options, self._task.policy.observation_space
-        assert options.lambda_ is not None
-        features = make_features(
-            self._task.given("features"), Context(space, self._task.time_limit, centre, spread)
+    def _critic(self, context: Context) -> Lstd:
+        assert self._options.lambda_ is not None
+        return Lstd(
+            make_features(self._task.given("features"), context), self._options.gamma, self._options.lambda_
         )
-        return Lstd(features, options.gamma, options.lambda_)
 
     def _estimate(
         self, state: State, window: Window, log_weights: Array, returns: Array
     ) -> tuple[Estimate, str | None]:
-        self._lstd = lstd = self._lstd or self._critic(state["centre"], state["spread"])
+        self._lstd = lstd = self._lstd or self._critic(
+            self._context._replace(centre=state["centre"], spread=state["spread"])
+        )
         starts = window_starts(window, lstd.features, self._task.stated_starts)
         estimate = isac(log_weights, window_systems(window, lstd), starts)
         return estimate, _bias(estimate, importance.weighted(log_weights, returns))

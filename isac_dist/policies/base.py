@@ -50,6 +50,8 @@ class Policy(ABC):
     size: int
     fixed = 0
     """How many of the first parameters are constants, which no gradient reaches."""
+    log_deviations = 0
+    """How many of the last parameters are the logarithms of a Gaussian's deviations."""
     first_action: Array | None = None
     """The probabilities with which the simulator chooses each episode's first action, if it does."""
 

@@ -21,7 +21,7 @@ class ComposedPolicy(PiecewisePolicy):
     def __init__(self, observations: Space, actions: Space, network: Network, distribution: Distribution):
         super().__init__(observations, actions)
         self.network, self.distribution = network, distribution
-        self.fixed = network.fixed
+        self.fixed, self.log_deviations = network.fixed, len(distribution.shared)
         self.size = network.size + len(distribution.shared)
         self.footprint = network.footprint + distribution.width + 2 * len(distribution.shared)
 

@@ -30,10 +30,10 @@ class CompiledPlayer:
             self._loops[sampler.function] = compile_cached(_loop(self._simulator, sampler.function))
         streams, buffers = self._streams, self._buffers
         self._loops[sampler.function](
+            streams.rng,
             (sampler.arguments, self._opening),
             (first, count, steps, buffers.longest),
             (streams.key, streams.state, streams.policy),
-            streams.rng,
             (buffers.observations, buffers.actions, buffers.rewards),
             (buffers.last_observations, buffers.lengths, buffers.ends, buffers.progress),
         )
@@ -45,7 +45,7 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
     time_limit = simulator.max_steps or -1
     action_at = number_at if Space.of(simulator.action_space).scalar else row_at
 
-    def play(arguments: Any, job: Any, streams: Any, rng: Any, per_step: Any, per_episode: Any) -> None:
+    def play(rng: Any, arguments: Any, job: Any, streams: Any, per_step: Any, per_episode: Any) -> None:
         first, count, steps, longest = job
         key, rng_state, stream = streams
         observations, actions, rewards = per_step

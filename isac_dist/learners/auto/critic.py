@@ -1,0 +1,140 @@
+"""A ridge-regularised LSTD critic, which judges each episode by a fit to the others."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from isac_dist.arrays import Array, typical
+from isac_dist.estimators.lstd import accumulate
+from isac_dist.estimators.td import accumulate_back
+from isac_dist.features import Context, Matrix, make_features, rows_of
+from isac_dist.features.families import JOINT_STATES
+from isac_dist.learners.auto.sample import Sample, Weights
+from isac_dist.monomials import count_products
+from isac_dist.spaces import Space
+
+_FOLDS = 6
+_RIDGES = (0.03, 1.0, 30.0, 1000.0)
+_LAMBDA = 0.8
+_FOURIER = 80
+# Time limits met n times count as this many times √n stops. A shorter horizon keeps a critic's errors from
+# adding up; the bias that it brings fades as the data grows.
+_STOPS_IF_TRUSTED, _STOPS_OTHERWISE = 2.0, 20.0
+# The first family of features is the smoothest. Shrinking it biases every advantage, so its penalty is
+# _SMOOTH_PENALTY of the others' at first, and fades after _SMOOTH_STEPS.
+_SMOOTH_PENALTY, _SMOOTH_STEPS = 0.1, 5000
+
+
+class Values(NamedTuple):
+    """For each step: V(sₜ), and V(sₜ₊₁), which is zero after termination but not at a time limit."""
+
+    now: Array
+    next: Array
+
+
+def default_critic(space: Space) -> str:
+    degree = next((d for d in (3, 2) if count_products(space.width, d) < (10 if d == 3 else 70)), 1)
+    parts = [f"polynomial:{degree}"]
+    if space.categorical.any() and space.levels.sum() <= JOINT_STATES:
+        parts.append("one-hot")
+    return "+".join(parts if can_be_exact(space) else [*parts, f"fourier:{_FOURIER}"])
+
+
+def can_be_exact(space: Space) -> bool:
+    """Whether the default critic has a weight for every observation."""
+    return (space.count or np.inf) <= JOINT_STATES
+
+
+class Critic:
+    """It stands for a continuing task, in which a time limit is a small chance of stopping at each step.
+
+    A critic fitted to the very episode that it judges has seen that episode's luck, and with little data
+    the advantages then point the wrong way.
+    """
+
+    def __init__(
+        self, sample: Sample, relevance: Array, source: Any, time_limit: int | None, trusted: bool
+    ) -> None:
+        self._sample, episodes = sample, sample.episodes
+        cut_short = episodes.truncated & ~episodes.terminated
+        self.gamma = sample.gamma * float(
+            np.exp(
+                -(_STOPS_IF_TRUSTED if trusted else _STOPS_OTHERWISE)
+                * np.sqrt(cut_short.sum())
+                / episodes.steps
+            )
+        )
+        # A row for each step, and after each episode's steps one for its last observation.
+        self._ends, self._offsets = episodes.offsets[1:], episodes.offsets + np.arange(len(episodes) + 1)
+        self._steps = np.arange(episodes.steps) + np.repeat(np.arange(len(episodes)), episodes.lengths)
+        self._goes_on = ~(sample.last & np.repeat(episodes.terminated, episodes.lengths))
+        seen = np.insert(episodes.observations, self._ends, episodes.last_observations, axis=0)
+        context = Context(
+            sample.policy.observation_space,
+            time_limit,
+            *typical(episodes.observations[relevance >= relevance.max() / 2]),
+        )
+        features = make_features(source, context)
+        times = np.minimum(np.insert(episodes.times, self._ends, episodes.lengths), (time_limit or 2**62) - 1)
+        self._features, self._penalties = _prepared(
+            features.function(seen, times),
+            features.parts,
+            np.insert(relevance >= relevance.max() / 2, self._ends, False),
+        )
+        self._folds = min(len(episodes), _FOLDS)
+        self._fold = np.repeat(np.arange(len(episodes)) % self._folds, episodes.lengths + 1)
+        self.ridge: float | None = None
+
+    def fit(self, weights: Weights) -> Values:
+        """The first fit also chooses the ridge that best predicts the returns of unseen episodes."""
+        size, carries = len(self._penalties), self.gamma * _LAMBDA * np.minimum(weights.ratios, 1)
+        rewards, ratios, discounts, carried, relevance = (
+            np.insert(column, self._ends, 0.0)
+            for column in (
+                self._sample.episodes.rewards,
+                weights.ratios,
+                self.gamma * self._goes_on,
+                carries,
+                weights.relevance,
+            )
+        )
+        systems = np.zeros((self._folds, size, size + 1))
+        accumulate(systems, self._features, rewards, self._offsets, relevance, ratios, discounts, carried)
+        others = systems.sum(axis=0) - systems
+        if self.ridge is not None:
+            return self._solve(others, self.ridge)
+        fits = [self._solve(others, ridge) for ridge in _RIDGES]
+        losses = [weights.steps @ self.advantages(values, weights, 0.9) ** 2 for values in fits]
+        best = int(np.argmin(np.nan_to_num(losses, nan=np.inf)))
+        self.ridge = _RIDGES[best]
+        return fits[best]
+
+    def advantages(self, values: Values, weights: Weights, lambda_: float) -> Array:
+        """δₜ + Σₖ (γλ)ᵏ ρₜ₊ₖ δₜ₊ₖ. Under a right critic each later term has mean zero, whoever played it."""
+        errors = self._sample.episodes.rewards + self.gamma * values.next - values.now
+        carries = self.gamma * lambda_ * ~self._sample.last
+        return np.asarray(errors + carries * np.roll(accumulate_back(weights.ratios * errors, carries), -1))
+
+    def _solve(self, systems: Array, ridge: float) -> Values:
+        solutions = np.linalg.solve(np.diag(ridge * self._penalties) - systems[:, :, :-1], systems[:, :, -1:])
+        values = (self._features @ solutions[:, :, 0].T)[np.arange(len(self._fold)), self._fold]
+        return Values(values[self._steps], values[self._steps + 1] * self._goes_on)
+
+
+def _prepared(matrix: Matrix, parts: tuple[int, ...], counted: Array) -> tuple[Matrix, Array]:
+    """A constant, then the features that occur; and penalties that make each family's scale irrelevant."""
+    matrix = rows_of(matrix)
+    data = matrix.data * np.repeat(counted, np.diff(matrix.indptr))
+    squares, occurrences = (
+        np.bincount(matrix.indices, column, matrix.shape[1]) for column in (data**2, data != 0)
+    )
+    penalties = squares / np.maximum(occurrences, 1)
+    smooth, *others = np.split(np.arange(matrix.shape[1]), np.cumsum(parts, dtype=int)[:-1])
+    penalties[smooth] *= _SMOOTH_PENALTY * min(_SMOOTH_STEPS / counted.sum(), 1)
+    for family in others:
+        penalties[family] *= occurrences[family].sum() / counted.sum()
+    used = np.flatnonzero(squares > 0)
+    constant = rows_of(np.ones((matrix.shape[0], 1)))
+    matrix = matrix if len(used) == matrix.shape[1] else matrix[:, used]
+    return sparse.hstack([constant, matrix], format="csr"), np.append(1e-4, penalties[used])

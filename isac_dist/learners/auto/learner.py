@@ -1,0 +1,163 @@
+"""The learner's state, and how it plans batches."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.episodes import Episodes
+from isac_dist.estimators import importance
+from isac_dist.features import Context, make_features
+from isac_dist.learners.auto import exploration, ladder, stopping
+from isac_dist.learners.auto.critic import Critic, can_be_exact, default_critic
+from isac_dist.learners.auto.sample import Sample
+from isac_dist.learners.auto.update import Update
+from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.details import details
+from isac_dist.weights import normalised
+from isac_dist.window import Window
+
+_GROWTH = 0.15  # A batch's steps, as a share of those that the learner uses.
+_LEAST_BATCH = 4
+_EXPLORER_SHARE = 4  # One episode in this many is the explorer's.
+# What multiplies the gain after a step that was right, one that went too far, and one that is taken back.
+_RECOVERY, _BRAKE, _SETBACK = 1.5, 0.6, 0.3
+_LEAST_GAIN = 0.05
+_SAMPLE_STEPS = 200_000
+_SAMPLE_NUMBERS = 2**24
+
+
+class AutoLearner:
+    """Its state holds three policies: the reported "parameters", the "playing" one, and the "explorer"."""
+
+    OPTIONS = frozenset({"initial", "features", "lambda_", "width", "fresh"})
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._options = task, task.options
+        task.policy.checked(task.options.initial, "initial")
+        space = task.policy.observation_space
+        features = make_features(task.given("features"), Context.unscaled(space, task.time_limit))
+        self._can_be_exact = can_be_exact(space) and features.size >= (space.count or 0)
+        dense = not space.categorical.all()
+        self._most_steps = min(_SAMPLE_STEPS, _SAMPLE_NUMBERS // features.size) if dense else _SAMPLE_STEPS
+
+    @staticmethod
+    def defaults(task: Task) -> dict[str, Any]:
+        window = max(min(10_000, 10 * _SAMPLE_STEPS // (task.time_limit or 1)), 8 * (task.options.width or 1))
+        features = default_critic(task.policy.observation_space)
+        return {"features": features, "window": window, "fresh": 30, "unlimited": True}
+
+    def init(self, episodes: int | None = None) -> State:
+        parameters = np.array(self._options.initial)
+        return {
+            **dict.fromkeys(("parameters", "playing", "explorer", "initial"), parameters),
+            **dict.fromkeys(("last_move", "held"), np.zeros_like(parameters)),
+            **dict.fromkeys(("updates", "episodes", "steps", "wanted"), np.array(0)),
+            "gain": np.array(1.0),
+            **stopping.start(parameters),
+            **ladder.start(self._can_be_exact),
+        }
+
+    def plan(self, state: State) -> Plan:
+        options = self._options
+        assert options.width and options.window
+        rounds = max(round(float(state["wanted"]) / options.width), math.ceil(_LEAST_BATCH / options.width))
+        episodes = options.batch or min(rounds * options.width, options.window)
+        if episodes < _EXPLORER_SHARE or np.array_equal(state["explorer"], state["playing"]):
+            return Plan(episodes, state["playing"][None])
+        return Plan(episodes, np.array([state["explorer"], *[state["playing"]] * (_EXPLORER_SHARE - 1)]))
+
+    def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
+        options = self._options
+        returns = window.cached("returns", lambda part: part.returns(options.gamma))
+        is_new = window.episodes.numbers >= state["episodes"]
+        state = self._after_batch(state, window, returns, is_new)
+        playing, weighted = state["playing"], window.weigh(state["playing"])
+        sample = Sample(self._task.policy, self._recent(window.episodes), options.gamma)
+        update = self._update(state, window, sample)
+        position = update.at(playing)
+        trust, lambda_ = (
+            ({}, options.lambda_)
+            if options.lambda_ is not None
+            else ladder.choose(state, position, self._can_be_exact)
+        )
+        marks, finished = stopping.review(
+            state, window.episodes, returns, functools.partial(update.gain_over, position, lambda_)
+        )
+        overshot = position.gradients(lambda_).sum(axis=0) @ state["last_move"] < 0
+        gain = float(np.clip(state["gain"] * (_BRAKE if overshot else _RECOVERY), _LEAST_GAIN, 1))
+        new_steps = min(int(window.episodes.lengths[is_new].sum()), sample.episodes.steps)
+        move = update.improve(position, lambda_, new_steps, gain) - playing
+        policies = self._moved(state, sample, move, position.correlations(lambda_))
+        lengths = sample.episodes.lengths
+        wanted = _GROWTH * lengths.sum() / lengths[-max(len(lengths) // 4, 1) :].mean()
+
+        def value(log_weights: Array) -> float:
+            return importance.weighted(log_weights, returns).value
+
+        estimate = importance.weighted(weighted.log_weights, returns)
+        found = details(window, weighted, playing, move, value, int(state["updates"])) | {
+            "lambda": lambda_,
+            "gain": gain,
+        }
+        state = {**state, **trust, **marks, **policies, "gain": np.array(gain), "wanted": np.array(wanted)}
+        return state, Diagnostics(estimate, estimate.doubt, found, finished)
+
+    def _after_batch(self, state: State, window: Window, returns: Array, is_new: Array) -> State:
+        """Counts the batch in, and takes the last update back if the batch earned clearly less."""
+        episodes = window.episodes
+        steps = state["steps"] + episodes.lengths[is_new].sum()
+        state = {
+            **state,
+            "updates": state["updates"] + 1,
+            "episodes": episodes.numbers[-1] + 1,
+            "steps": steps,
+        }
+        if state["updates"] == 1:
+            calibrated = self._task.policy.calibrated(state["playing"], episodes.observations)
+            return state | dict.fromkeys(("playing", "initial", "mark"), calibrated)
+        if not _is_setback(returns[~is_new], returns[is_new]):
+            return state
+        earlier = self._task.policy.calibrated(
+            window.parameters[episodes.policies[~is_new][-1]], episodes.observations
+        )
+        return state | {"playing": earlier, "gain": state["gain"] * _SETBACK, "last_move": 0 * earlier}
+
+    def _recent(self, episodes: Episodes) -> Episodes:
+        first = int(np.searchsorted(episodes.offsets, episodes.steps - self._most_steps))
+        return episodes.part(min(first, max(len(episodes) - _LEAST_BATCH, 0)), len(episodes))
+
+    def _update(self, state: State, window: Window, sample: Sample) -> Update:
+        def episode_weights(parameters: Array) -> Array:
+            return normalised(window.weigh(parameters).log_weights[-len(sample.episodes) :])
+
+        relevance = sample.weigh(sample.log_probs(state["playing"])).relevance
+        critic = Critic(
+            sample, relevance, self._task.given("features"), self._task.time_limit, bool(state["trusted"])
+        )
+        return Update(sample, critic, state["initial"], episode_weights)
+
+    def _moved(self, state: State, sample: Sample, move: Array, correlations: Array) -> State:
+        noise, held = slice(len(move) - self._task.policy.log_deviations, None), state["held"].copy()
+        held[noise] = exploration.hold_noise(
+            held[noise], move[noise], correlations[noise], int(state["steps"])
+        )
+        playing = state["playing"] + move + (held - state["held"])
+        return {
+            "parameters": playing - held,
+            "playing": playing,
+            "explorer": exploration.explorer(sample, playing, state["initial"]),
+            "held": held,
+            "last_move": playing - state["playing"],
+        }
+
+
+def _is_setback(before: Array, new: Array) -> bool:
+    before = before[-max(len(new), 8) :]
+    if len(before) < _LEAST_BATCH or (len(new) <= 8 and np.median(new) >= before.min()):
+        return False
+    # Judged by the larger spread, unless the new episodes are mostly worse than all the old.
+    spread = before.std(ddof=1) if np.median(new) < before.min() else max(before.std(), new.std())
+    return bool(new.mean() < before.mean() - 4 * spread * math.sqrt(1 / len(new) + 1 / len(before)))

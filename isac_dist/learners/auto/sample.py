@@ -1,0 +1,99 @@
+"""Recent steps as a weighted sample for any nearby policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isac_dist.arrays import Array
+from isac_dist.episodes import Decisions, Episodes
+from isac_dist.estimators.td import accumulate_back
+from isac_dist.policies.base import Linearisation, Policy
+
+_LARGEST_RATIO = 3.0
+_MEMORY = 0.85
+_GROUPS = 16
+_RELEVANCE = 100.0
+_VISITS_FOR_EACH_ACTION = 3
+
+
+class Weights(NamedTuple):
+    """For each step: the policy's log-probability, its ratio ρ to the behaviour's, and the step's weight.
+
+    `relevance` is 1 unless the policy would hardly ever have come the way that led to the step.
+    """
+
+    log_probs: Array
+    ratios: Array
+    steps: Array
+    relevance: Array
+
+
+class Sample:
+    def __init__(self, policy: Policy, episodes: Episodes, gamma: float) -> None:
+        self.policy, self.episodes, self.gamma = policy, episodes, gamma
+        self.first = episodes.decisions.first
+        self.last = np.roll(self.first, -1)
+        self.groups = min(len(episodes), _GROUPS)
+        self._group = np.repeat(np.arange(len(episodes)) % self.groups, episodes.lengths)
+        self.discounts = gamma**episodes.times
+        self._rows: Array | None = None
+        self._compared = np.ones(episodes.steps, bool)
+        self.decisions, self._behaviour = episodes.decisions, episodes.log_probs
+        self._largest = np.full(episodes.steps, np.log(_LARGEST_RATIO))
+        if policy.pairs is not None:
+            self._count_pairs()
+
+    def log_probs(self, parameters: Array) -> Array:
+        return self.spread(self.policy.log_probs(parameters, self.decisions))
+
+    def spread(self, values: Array) -> Array:
+        """From a value for each of `decisions` to one for each step."""
+        return values if self._rows is None else np.asarray(values[self._rows])
+
+    def gather(self, weights: Array) -> Array:
+        """From a weight for each step to one for each of `decisions`."""
+        return weights if self._rows is None else np.bincount(self._rows, weights, len(self.decisions.first))
+
+    def weigh(self, log_probs: Array) -> Weights:
+        """A step counts by its own ratio, and by the fading product of those before it.
+
+        The whole product would make the states an exact sample of the policy's, but of a handful of
+        episodes only. What this leaves out is checked against whole-episode weights (advantages.py).
+        """
+        before = np.where(self.first, 0, np.roll(np.clip(log_probs - self.episodes.log_probs, -3, 3), 1))
+        past = accumulate_back(before[::-1].copy(), (_MEMORY * ~self.first)[::-1].copy())[::-1]
+        ratios = np.exp(np.minimum(log_probs - self._behaviour, self._largest))
+        states = np.exp(np.minimum(past, np.log(_LARGEST_RATIO)))
+        steps = states * ratios * self.discounts
+        return Weights(
+            log_probs, ratios, steps / max(steps.sum(), 1e-300), np.minimum(_RELEVANCE * states, 1)
+        )
+
+    def centred(self, values: Array, weights: Array) -> Array:
+        """Less their weighted mean. A discrete state in which one action alone was tried says nothing."""
+        return np.asarray((values - weights @ values) * self._compared)
+
+    def group_gradients(self, scores: Linearisation, terms: Array) -> Array:
+        """Σ termₜ ∇log π(aₜ|sₜ) over each group of whole episodes: [groups, parameters]."""
+        return np.array([scores.pull(self.gather(terms * (self._group == g))) for g in range(self.groups)])
+
+    def _count_pairs(self) -> None:
+        """Discrete decisions are evaluated once each. In a state met often, ratios are taken against the
+        actions' observed frequencies, which removes the noise of having drawn them, and needs no cap."""
+        decisions, policy = self.decisions, self.policy
+        pairs = policy.pair_index(decisions)
+        if decisions.masks.shape[1]:
+            pairs = np.unique(
+                np.column_stack([pairs, np.packbits(decisions.masks, 1)]), axis=0, return_inverse=True
+            )[1]
+        _, examples, rows, counts = np.unique(
+            pairs.ravel(), return_index=True, return_inverse=True, return_counts=True
+        )
+        self._rows, self.decisions = rows, Decisions(*decisions.part(examples))
+        chosen = np.ones(len(rows), bool) if policy.first_action is None else ~self.first
+        states = policy.observation_space.index(decisions.observations)
+        visits = np.bincount(states, chosen)[states]
+        often = chosen & (visits >= _VISITS_FOR_EACH_ACTION * policy.action_space.levels.prod())
+        self._behaviour = np.where(often, np.log(counts[rows] / np.maximum(visits, 1)), self._behaviour)
+        self._largest[often] = np.inf
+        self._compared = counts[rows] < np.bincount(states)[states]
