@@ -92,7 +92,7 @@ class Site:
         if self.placement.workers or options.source:
             return self.placement.workers or 1
         if self.cpus is None:
-            return min(_processors(), (options.width or options.batch or 1) * (1 + options.lag))
+            return min(processors(), (options.width or options.batch or 1) * (1 + options.lag))
         return min((options.batch or MAX_WORKERS) * (1 + options.lag), MAX_WORKERS)
 
     def _connections(self, database: Database) -> int | None:
@@ -105,5 +105,5 @@ def _ray_is_running() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
-def _processors() -> int:
+def processors() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from isac_dist.api.check import check as check
+    from isac_dist.api.control import stop as stop
+    from isac_dist.api.evaluate import evaluate as evaluate
+    from isac_dist.api.exchange import export_run as export_run
+    from isac_dist.api.exchange import import_run as import_run
     from isac_dist.api.optimize import collect as collect
     from isac_dist.api.optimize import optimize as optimize
     from isac_dist.api.optimize import resume as resume
     from isac_dist.api.queries import runs as runs
     from isac_dist.api.queries import sql as sql
+    from isac_dist.api.report import report as report
+    from isac_dist.api.reproduce import reproduce as reproduce
     from isac_dist.api.run import Run as Run
     from isac_dist.api.run import open_run as open_run
+    from isac_dist.api.upkeep import delete as delete
+    from isac_dist.api.upkeep import prune as prune
     from isac_dist.errors import InputError as InputError
     from isac_dist.errors import IsacError as IsacError
     from isac_dist.policies.custom import CustomPolicy as CustomPolicy

@@ -81,7 +81,7 @@ SHARED_OPTIONS = frozenset(
 """Those that every algorithm takes."""
 
 
-class _Model(BaseModel):
+class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
@@ -93,7 +93,7 @@ class _Model(BaseModel):
             raise InputError("; ".join(map(_explain, error.errors()))) from None
 
 
-class Options(_Model):
+class Options(Model):
     """Stored with a run and never changed. None is replaced by the problem's or the algorithm's default."""
 
     problem: str
@@ -134,7 +134,7 @@ class Options(_Model):
         )
 
 
-class Budget(_Model):
+class Budget(Model):
     """Totals over the run's whole life. The first to be reached ends it."""
 
     iterations: Count | None = None
@@ -146,7 +146,7 @@ class Budget(_Model):
         return any(value is not None for value in self.model_dump().values())
 
 
-class Placement(_Model):
+class Placement(Model):
     """Where and how the work runs. It never changes a result."""
 
     workers: int | None = Field(None, ge=0, le=MAX_WORKERS)

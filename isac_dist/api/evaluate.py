@@ -1,6 +1,6 @@
 """What would this policy have earned? Answered from stored episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,13 +12,13 @@ from isac_dist.api.run import Run, as_runs
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError, nearest
 from isac_dist.evaluation.evaluator import DEFAULT_ESTIMATOR, Answer, Estimator, Evaluator
-from isac_dist.options import _Model, numbers, vectors
+from isac_dist.options import Model, numbers, vectors
 from isac_dist.policies.base import Policy
 from isac_dist.references import is_object_label
 from isac_dist.storage.location import StoreName
 
 
-class Question(_Model):
+class Question(Model):
     estimator: Estimator = DEFAULT_ESTIMATOR
     window: int | None = Field(None, ge=1, le=10**12)
     gamma: float | None = Field(None, ge=0, le=1)
@@ -28,7 +28,7 @@ class Question(_Model):
 
 
 def evaluate(
-    name: str | Run | list[str | Run],
+    name: str | Run | Sequence[str | Run],
     parameters: Any = None,
     *,
     store: StoreName = None,

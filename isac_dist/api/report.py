@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from isac_dist.api.reporting.facts import gather
@@ -14,7 +15,10 @@ MAX_RUNS = 20
 
 
 def report(
-    name: str | Run | list[str | Run], path: str | os.PathLike[str] | None = None, *, store: StoreName = None
+    name: str | Run | Sequence[str | Run],
+    path: str | os.PathLike[str] | None = None,
+    *,
+    store: StoreName = None,
 ) -> Path:
     """Write a page on a run, or comparing several, and return its path: by default NAME.html, here."""
     runs = as_runs(name, store)

@@ -17,8 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    for command in importlib.import_module(f"{commands.__name__}.{module.name}").COMMANDS:
+_FIRST = ("running", "own_code", "reading", "evaluating")  # In --help; the others follow by name.
+for module in dict.fromkeys([*_FIRST, *(found.name for found in pkgutil.iter_modules(commands.__path__))]):
+    for command in importlib.import_module(f"{commands.__name__}.{module}").COMMANDS:
         app.command()(command)
 
 

@@ -57,7 +57,13 @@ def import_(
     from isac_dist.cli.commands.running import stdout_to_stderr
     from isac_dist.cli.output import print_result
 
-    options = {"problem": problem, "arg": arg, "columns": column, "encoding": encoding, "decimal": decimal}
+    options: dict[str, Any] = {
+        "problem": problem,
+        "arg": arg,
+        "columns": column,
+        "encoding": encoding,
+        "decimal": decimal,
+    }
     with stdout_to_stderr():
         added = isac.import_run(
             path, name=name, store=store, run=run, steps_table=bool(steps_table), **options

@@ -109,12 +109,12 @@ class Update:
             whitened = shape.whiten(gradient) * rates
             if not (length := float(np.linalg.norm(whitened))) > 0:
                 return parameters, 0.0
-            duration: float = min(time, math.sqrt(2 * _STEP_DIVERGENCE) / length)
+            duration = min(time, math.sqrt(2 * _STEP_DIVERGENCE) / length)
             for fraction in (1, 0.5, 0.25, 0.1, 0.03):
                 move = np.clip(fraction * duration * shape.direction(whitened), -shape.reach, shape.reach)
                 trial = sample.log_probs(parameters + move)
                 moved = _moved(advantages.weights, trial - position.log_probs)
-                enough = (moved - weights) @ advantages.values > 0.3 * max(gradient @ move, 0)
+                enough = (moved - weights) @ advantages.values > 0.3 * max(float(gradient @ move), 0)
                 if enough and _divergence(weights, trial - log_probs) < 2 * _STEP_DIVERGENCE:
                     break
             else:
