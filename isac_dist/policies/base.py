@@ -52,6 +52,10 @@ class Policy(ABC):
     """How many of the first parameters are constants, which no gradient reaches."""
     log_deviations = 0
     """How many of the last parameters are the logarithms of a Gaussian's deviations."""
+    is_table = False
+    """Whether the parameters are the logits of every observation and action, in the order of `pair_index`."""
+    is_unitless = False
+    """Whether all parameters have one scale, whatever the observations' units."""
     first_action: Array | None = None
     """The probabilities with which the simulator chooses each episode's first action, if it does."""
 

@@ -10,7 +10,8 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import Decisions
 from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.distributions import Distribution
-from isac_dist.policies.networks import Network, Outputs
+from isac_dist.policies.multilayer import Multilayer
+from isac_dist.policies.networks import Network, Outputs, Table
 from isac_dist.policies.piecewise import PiecewisePolicy
 from isac_dist.spaces import Space
 
@@ -22,6 +23,8 @@ class ComposedPolicy(PiecewisePolicy):
         super().__init__(observations, actions)
         self.network, self.distribution = network, distribution
         self.fixed, self.log_deviations = network.fixed, len(distribution.shared)
+        self.is_table = isinstance(network, Table) and actions.scalar
+        self.is_unitless = isinstance(network, Multilayer)
         self.size = network.size + len(distribution.shared)
         self.footprint = network.footprint + distribution.width + 2 * len(distribution.shared)
 

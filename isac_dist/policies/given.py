@@ -15,7 +15,7 @@ class GivenFirstAction(Policy):
     def __init__(self, inner: Policy, probabilities: Array) -> None:
         super().__init__(inner.observation_space, inner.action_space)
         self._inner, self.size, self.first_action = inner, inner.size, probabilities
-        self.fixed = inner.fixed
+        self.fixed, self.is_table, self.is_unitless = inner.fixed, inner.is_table, inner.is_unitless
         with np.errstate(divide="ignore"):
             self._given = np.log(probabilities)
 

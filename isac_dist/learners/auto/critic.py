@@ -16,14 +16,14 @@ from isac_dist.spaces import Space
 
 _FOLDS = 6
 _RIDGES = (0.03, 1.0, 30.0, 1000.0)
-_LAMBDA = 0.8
+_LAMBDA = 0.95  # Of the fit itself, unless the critic is trusted.
 _FOURIER = 80
 # Time limits met n times count as this many times √n stops. A shorter horizon keeps a critic's errors from
 # adding up; the bias that it brings fades as the data grows.
 _STOPS_IF_TRUSTED, _STOPS_OTHERWISE = 2.0, 20.0
 # The first family of features is the smoothest. Shrinking it biases every advantage, so its penalty is
 # _SMOOTH_PENALTY of the others' at first, and fades after _SMOOTH_STEPS.
-_SMOOTH_PENALTY, _SMOOTH_STEPS = 0.1, 5000
+_SMOOTH_PENALTY, _SMOOTH_STEPS = 0.4, 5000
 
 
 class Values(NamedTuple):
@@ -56,7 +56,7 @@ class Critic:
     def __init__(
         self, sample: Sample, relevance: Array, source: Any, time_limit: int | None, trusted: bool
     ) -> None:
-        self._sample, episodes = sample, sample.episodes
+        self._sample, self.trusted, episodes = sample, trusted, sample.episodes
         cut_short = episodes.truncated & ~episodes.terminated
         self.gamma = sample.gamma * float(
             np.exp(
@@ -88,7 +88,10 @@ class Critic:
 
     def fit(self, weights: Weights) -> Values:
         """The first fit also chooses the ridge that best predicts the returns of unseen episodes."""
-        size, carries = len(self._penalties), self.gamma * _LAMBDA * np.minimum(weights.ratios, 1)
+        size, carries = (
+            len(self._penalties),
+            self.gamma * _LAMBDA * (not self.trusted) * np.minimum(weights.ratios, 1),
+        )
         rewards, ratios, discounts, carried, relevance = (
             np.insert(column, self._ends, 0.0)
             for column in (

@@ -4,7 +4,7 @@ import numpy as np
 
 from isac_dist.arrays import Array
 
-_CONFLICT = 5.0
+_CONFLICT = 6.5
 
 
 def agreement(gradients: Array) -> Array:

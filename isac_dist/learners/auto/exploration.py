@@ -1,20 +1,34 @@
 """The policies that play, which explore more than the one that is reported."""
 
 import numpy as np
+from scipy.special import log_softmax
 
 from isac_dist.arrays import Array
+from isac_dist.learners.auto.geometry import Geometry
 from isac_dist.learners.auto.sample import Sample
 
-_EXPLORATION = 0.2  # The explorer's divergence from the playing policy, for each step.
-_CHEAP = 0.12
+_EXPLORATION = 0.25  # The explorer's divergence from the playing policy, for each step.
+_FARTHEST = 0.7  # Of the way back. At its end, episodes would tell nothing of the states that now matter.
+_SCOUT_PAIRS = 4
+_CHEAP = 0.4
 _LARGEST_HOLD = 4.0
 _HOLDING_STEPS = 30_000
+_CONVICTION = 3.0
+_CURIOSITY = 4.0
 
 
 def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
-    """A policy on the way back to the initial one, so that no action stops being tried."""
+    """A policy on the way back to the initial one, so that no action stops being tried.
+
+    A table instead takes each action with an added chance that falls as one over its tries.
+    """
+    if sample.policy.is_table:
+        tries = sample.tries()
+        now, at_first = (log_softmax(logits.reshape(tries.shape), axis=1) for logits in (parameters, initial))
+        prior = at_first - at_first.max(axis=1, keepdims=True)
+        return np.asarray(np.logaddexp(now, prior + np.log(_CURIOSITY / (1 + tries))).ravel())
     weights = sample.weigh(sample.log_probs(parameters))
-    near, far = 0.0, 1.0
+    near, far = 0.0, _FARTHEST
     for _ in range(7):
         middle = (near + far) / 2
         change = sample.log_probs(parameters + middle * (initial - parameters)) - weights.log_probs
@@ -24,12 +38,34 @@ def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
     return np.asarray(parameters + near * (initial - parameters))
 
 
-def hold_noise(held: Array, move: Array, correlations: Array, steps: int) -> Array:
-    """How much larger than the reported policy's the playing one's log deviations are, after a move.
+def scouts(sample: Sample, parameters: Array, shape: Geometry, rng: np.random.Generator) -> Array:
+    """Opposite pairs of random policies nearby, for as long as every episode has earned the same.
+
+    Noise in single actions averages out, while a changed policy goes somewhere new.
+    """
+    push, shares = sample.policy.linearise(parameters, sample.decisions).push, sample.shares()
+    ways = [shape.direction(z) for z in rng.normal(size=(_SCOUT_PAIRS, len(parameters)))]
+    ways = [way / max(np.sqrt(shares @ push(way) ** 2), 1e-300) for way in ways]
+    return np.array(
+        [parameters + sign * np.clip(way, -shape.reach, shape.reach) for way in ways for sign in (1, -1)]
+    )
+
+
+def keep_open(sample: Sample, logits: Array, initial: Array) -> Array:
+    """Beside a state's favourite, a table loses confidence in an action only as that action is tried."""
+    tries = sample.tries()
+    moved = (logits - initial).reshape(tries.shape)
+    moved = np.maximum(moved - moved.max(axis=1, keepdims=True), -_CONVICTION * np.log(2 + tries))
+    return np.asarray(initial + moved.ravel())
+
+
+def hold_noise(held: Array, move: Array, correlations: Array, steps: int) -> tuple[Array, Array]:
+    """For a move of the log deviations: the playing policy's, and how far they then lie above the reported.
 
     A Gaussian's mean is learned from its noise, so the playing policy keeps noise that is cheap: noise
     whose score has a small correlation with the advantages. This fades as the run grows long.
     """
-    fading = min(_HOLDING_STEPS / steps, 1.0)
-    share = np.minimum(_CHEAP * fading / np.maximum(np.abs(correlations), 1e-300), 1)
-    return np.asarray(np.clip(held - move * np.where(move < 0, share, 1), 0, _LARGEST_HOLD * fading))
+    cheap = _CHEAP * min(_HOLDING_STEPS / steps, 1.0)
+    share = np.minimum(cheap / np.maximum(np.abs(correlations), 1e-300), 1)
+    kept = np.where(move < 0, share * move, np.minimum(move, held))
+    return move - kept, np.minimum(held - kept, _LARGEST_HOLD)

@@ -12,6 +12,8 @@ from isac_dist.policies.base import Linearisation, Policy
 from isac_dist.spaces import Space
 
 _DAMPING = 0.04
+_EARLY_STEPS = 250  # While the steps are few, damping is higher by this over their count.
+_UNIFORM_DAMPING = 0.03  # Of a network, in which a weight that matters little now may matter much once moved.
 _PSEUDO_COUNT = 3.0
 _LARGEST_STRETCH = 30.0
 _LARGEST_MOVE = 3.0  # In the log-probability of the decisions that a parameter bears on.
@@ -32,6 +34,8 @@ class Geometry(NamedTuple):
 
 def geometry(sample: Sample, parameters: Array, initial: Array, weights: Array) -> Geometry:
     """`weights` are the steps'. Scaling an observation's column changes no step that results."""
+    if sample.policy.is_table:
+        return _of_table(sample, weights)
     decisions, shares, squares = sample.decisions, sample.gather(weights), sample.gather(weights**2)
     if decisions is sample.episodes.decisions and len(weights) > _DECISIONS:
         picked = np.searchsorted(
@@ -45,21 +49,31 @@ def geometry(sample: Sample, parameters: Array, initial: Array, weights: Array) 
     scores, at_first = (_scores(policy, at, decisions) for at in (parameters, initial))
     fisher, fourths, at_first = (scores * shares) @ scores.T, np.square(scores**2), at_first**2
     diagonal, first_diagonal = np.maximum(np.diag(fisher), _TINY), np.maximum(at_first @ shares, _TINY)
-    # A parameter is damped more if it would matter more in parts of the space that are yet to be seen,
-    # and by _PSEUDO_COUNT over the number of steps that inform it.
-    stretched = _stretched(decisions, policy.observation_space)
-    widening = (
-        1
-        if stretched is None
-        else np.maximum(_scores(policy, initial, stretched) ** 2 @ shares / first_diagonal, 1)
-    )
-    fisher += np.diag(_DAMPING * diagonal * widening + _PSEUDO_COUNT * (fourths @ squares) / diagonal)
+    if policy.is_unitless:
+        damping = _DAMPING * diagonal + _UNIFORM_DAMPING * diagonal.mean()
+    else:
+        # A parameter is damped more if it would matter more in parts of the space that are yet to be seen,
+        # and by _PSEUDO_COUNT over the number of steps that inform it.
+        damping = (_DAMPING + _EARLY_STEPS / len(weights)) * diagonal
+        if (stretched := _stretched(decisions, policy.observation_space)) is not None:
+            damping *= np.maximum(_scores(policy, initial, stretched) ** 2 @ shares / first_diagonal, 1)
+        damping += _PSEUDO_COUNT * (fourths @ squares) / diagonal
+    fisher += np.diag(damping)
     scale = np.where(diagonal > _TINY, np.maximum(np.diag(fisher), _TINY) ** -0.5, 0)
     values, vectors = np.linalg.eigh(fisher * scale * scale[:, None])
     root = scale[:, None] * (vectors / np.sqrt(np.maximum(values, _DAMPING / 10))) @ vectors.T
     active = np.maximum(fourths @ shares / diagonal, at_first**2 @ shares / first_diagonal)
     return Geometry(
         lambda rows: rows @ root, lambda whitened: root @ whitened, _LARGEST_MOVE / np.sqrt(active + _TINY)
+    )
+
+
+def _of_table(sample: Sample, weights: Array) -> Geometry:
+    """A logit's natural gradient is its action's advantage, which is shrunk if that had few tries."""
+    shares, tries = sample.by_pair(sample.gather(weights)), sample.tries().ravel()
+    scale = np.sqrt(tries / (tries + _PSEUDO_COUNT) / np.maximum(shares, _TINY))
+    return Geometry(
+        lambda rows: rows * scale, lambda whitened: whitened * scale, np.full(len(scale), _LARGEST_MOVE)
     )
 
 

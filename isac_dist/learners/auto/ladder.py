@@ -7,17 +7,23 @@ from isac_dist.learners.auto import evidence
 from isac_dist.learners.auto.update import Position
 from isac_dist.learners.base import State
 
-LADDER = (0.0, 0.8, 0.95, 1.0)
+LADDER = (0.0, 0.9, 0.97, 1.0)
 _STEPS_BEFORE_TRUST = 2000
 
 
 def start(can_be_exact: bool) -> State:
-    return {"trusted": np.array(can_be_exact), "forced_rung": np.array(0), "forced_at": np.array(0)}
+    return {
+        "trusted": np.array(can_be_exact),
+        "calm": np.array(False),
+        "forced_rung": np.array(0),
+        "forced_at": np.array(0),
+    }
 
 
 def choose(state: State, position: Position, can_be_exact: bool) -> tuple[State, float]:
     """The changes to the state, and λ. A rung that was forced stands until the data has doubled."""
-    trusted = can_be_exact or (state["steps"] >= _STEPS_BEFORE_TRUST and _errors_are_noise(position))
+    calm = not can_be_exact and state["steps"] >= _STEPS_BEFORE_TRUST and _errors_are_noise(position)
+    trusted = can_be_exact or (calm and state["calm"])
     lowest, forced = 0 if trusted else 1, int(state["forced_rung"])
     reviewing = forced and state["steps"] >= 2 * state["forced_at"]
 
@@ -31,7 +37,7 @@ def choose(state: State, position: Position, can_be_exact: bool) -> tuple[State,
         evidence.contradicts(gradients(higher), gradients(rung)) for higher in range(rung + 1, len(LADDER))
     ):
         rung += 1
-    changes = {"trusted": np.array(trusted)}
+    changes = {"trusted": np.array(trusted), "calm": np.array(calm)}
     if reviewing or rung > began:
         changes |= {"forced_rung": np.array(rung * (rung > lowest)), "forced_at": state["steps"]}
     return changes, LADDER[rung]

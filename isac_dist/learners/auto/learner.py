@@ -10,27 +10,27 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.estimators import importance
 from isac_dist.features import Context, make_features
-from isac_dist.learners.auto import exploration, ladder, stopping
+from isac_dist.learners.auto import exploration, ladder, setbacks, stopping
 from isac_dist.learners.auto.critic import Critic, can_be_exact, default_critic
 from isac_dist.learners.auto.sample import Sample
-from isac_dist.learners.auto.update import Update
+from isac_dist.learners.auto.update import Position, Update
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.learners.details import details
 from isac_dist.weights import normalised
 from isac_dist.window import Window
 
-_GROWTH = 0.15  # A batch's steps, as a share of those that the learner uses.
+_GROWTH = 0.1  # A batch's steps, as a share of those that the learner uses.
 _LEAST_BATCH = 4
 _EXPLORER_SHARE = 4  # One episode in this many is the explorer's.
 # What multiplies the gain after a step that was right, one that went too far, and one that is taken back.
 _RECOVERY, _BRAKE, _SETBACK = 1.5, 0.6, 0.3
-_LEAST_GAIN = 0.05
+_LEAST_GAIN = 0.1
 _SAMPLE_STEPS = 200_000
 _SAMPLE_NUMBERS = 2**24
 
 
 class AutoLearner:
-    """Its state holds three policies: the reported "parameters", the "playing" one, and the "explorer"."""
+    """Its state holds the reported "parameters", the "playing" policy, and the "team" that shares a batch."""
 
     OPTIONS = frozenset({"initial", "features", "lambda_", "width", "fresh"})
 
@@ -52,10 +52,12 @@ class AutoLearner:
     def init(self, episodes: int | None = None) -> State:
         parameters = np.array(self._options.initial)
         return {
-            **dict.fromkeys(("parameters", "playing", "explorer", "initial"), parameters),
+            **dict.fromkeys(("parameters", "playing", "initial"), parameters),
+            "team": parameters[None],
             **dict.fromkeys(("last_move", "held"), np.zeros_like(parameters)),
             **dict.fromkeys(("updates", "episodes", "steps", "wanted"), np.array(0)),
             "gain": np.array(1.0),
+            **setbacks.start(parameters),
             **stopping.start(parameters),
             **ladder.start(self._can_be_exact),
         }
@@ -65,9 +67,7 @@ class AutoLearner:
         assert options.width and options.window
         rounds = max(round(float(state["wanted"]) / options.width), math.ceil(_LEAST_BATCH / options.width))
         episodes = options.batch or min(rounds * options.width, options.window)
-        if episodes < _EXPLORER_SHARE or np.array_equal(state["explorer"], state["playing"]):
-            return Plan(episodes, state["playing"][None])
-        return Plan(episodes, np.array([state["explorer"], *[state["playing"]] * (_EXPLORER_SHARE - 1)]))
+        return Plan(episodes, state["team"][-episodes:])
 
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
         options = self._options
@@ -89,8 +89,11 @@ class AutoLearner:
         overshot = position.gradients(lambda_).sum(axis=0) @ state["last_move"] < 0
         gain = float(np.clip(state["gain"] * (_BRAKE if overshot else _RECOVERY), _LEAST_GAIN, 1))
         new_steps = min(int(window.episodes.lengths[is_new].sum()), sample.episodes.steps)
-        move = update.improve(position, lambda_, new_steps, gain) - playing
-        policies = self._moved(state, sample, move, position.correlations(lambda_))
+        if np.ptp(returns):
+            move = update.improve(position, lambda_, new_steps, gain) - playing
+            policies = self._moved(state, sample, move, position.correlations(lambda_))
+        else:
+            move, policies = np.zeros_like(playing), self._scouting(state, sample, position)
         lengths = sample.episodes.lengths
         wanted = _GROWTH * lengths.sum() / lengths[-max(len(lengths) // 4, 1) :].mean()
 
@@ -117,13 +120,18 @@ class AutoLearner:
         }
         if state["updates"] == 1:
             calibrated = self._task.policy.calibrated(state["playing"], episodes.observations)
-            return state | dict.fromkeys(("playing", "initial", "mark"), calibrated)
-        if not _is_setback(returns[~is_new], returns[is_new]):
-            return state
-        earlier = self._task.policy.calibrated(
-            window.parameters[episodes.policies[~is_new][-1]], episodes.observations
-        )
-        return state | {"playing": earlier, "gain": state["gain"] * _SETBACK, "last_move": 0 * earlier}
+            state |= dict.fromkeys(("playing", "initial", "mark"), calibrated)
+        # The batch's last policy is no explorer. Under a lag it is older than the one now playing.
+        played, fixed = window.parameters[episodes.policies[-1]], self._task.policy.fixed
+        own = [
+            j for j in np.unique(episodes.policies[is_new]) if np.array_equal(window.parameters[j], played)
+        ]
+        played = np.concatenate([state["playing"][:fixed], played[fixed:]])
+        changes, is_setback = setbacks.review(state, played, returns[np.isin(episodes.policies, own)])
+        if not is_setback:
+            return {**state, **changes}
+        gain, still = state["gain"] * _SETBACK, np.zeros_like(played)
+        return {**state, **changes, "playing": state["accepted"], "gain": gain, "last_move": still}
 
     def _recent(self, episodes: Episodes) -> Episodes:
         first = int(np.searchsorted(episodes.offsets, episodes.steps - self._most_steps))
@@ -140,24 +148,23 @@ class AutoLearner:
         return Update(sample, critic, state["initial"], episode_weights)
 
     def _moved(self, state: State, sample: Sample, move: Array, correlations: Array) -> State:
-        noise, held = slice(len(move) - self._task.policy.log_deviations, None), state["held"].copy()
-        held[noise] = exploration.hold_noise(
+        policy, initial = self._task.policy, state["initial"]
+        noise, held, move = slice(len(move) - policy.log_deviations, None), state["held"].copy(), move.copy()
+        move[noise], held[noise] = exploration.hold_noise(
             held[noise], move[noise], correlations[noise], int(state["steps"])
         )
-        playing = state["playing"] + move + (held - state["held"])
+        playing = state["playing"] + move
+        if policy.is_table:
+            playing = exploration.keep_open(sample, playing, initial)
+        team = [exploration.explorer(sample, playing, initial), *[playing] * (_EXPLORER_SHARE - 1)]
         return {
             "parameters": playing - held,
             "playing": playing,
-            "explorer": exploration.explorer(sample, playing, state["initial"]),
+            "team": np.array(team),
             "held": held,
-            "last_move": playing - state["playing"],
+            "last_move": move,
         }
 
-
-def _is_setback(before: Array, new: Array) -> bool:
-    before = before[-max(len(new), 8) :]
-    if len(before) < _LEAST_BATCH or (len(new) <= 8 and np.median(new) >= before.min()):
-        return False
-    # Judged by the larger spread, unless the new episodes are mostly worse than all the old.
-    spread = before.std(ddof=1) if np.median(new) < before.min() else max(before.std(), new.std())
-    return bool(new.mean() < before.mean() - 4 * spread * math.sqrt(1 / len(new) + 1 / len(before)))
+    def _scouting(self, state: State, sample: Sample, position: Position) -> State:
+        rng = np.random.default_rng([self._options.seed, int(state["updates"])])
+        return {"team": exploration.scouts(sample, state["playing"], position.geometry, rng)}

@@ -40,7 +40,7 @@ class Sample:
         self._compared = np.ones(episodes.steps, bool)
         self.decisions, self._behaviour = episodes.decisions, episodes.log_probs
         self._largest = np.full(episodes.steps, np.log(_LARGEST_RATIO))
-        if policy.pairs is not None:
+        if policy.pairs is not None or policy.is_table:
             self._count_pairs()
 
     def log_probs(self, parameters: Array) -> Array:
@@ -54,16 +54,28 @@ class Sample:
         """From a weight for each step to one for each of `decisions`."""
         return weights if self._rows is None else np.bincount(self._rows, weights, len(self.decisions.first))
 
+    def shares(self) -> Array:
+        """How much of the steps each of `decisions` stands for."""
+        return self.gather(np.full(self.episodes.steps, 1 / self.episodes.steps))
+
+    def by_pair(self, weights: Array) -> Array:
+        """From a weight for each of `decisions` to one for each logit of a table."""
+        return np.bincount(self.policy.pair_index(self.decisions), weights, self.policy.size)
+
+    def tries(self) -> Array:
+        """How often a table's actions were taken: [observations, actions]."""
+        counts = self.by_pair(self.gather(np.ones(self.episodes.steps)))
+        return counts.reshape(self.policy.observation_space.count or 0, -1)
+
     def weigh(self, log_probs: Array) -> Weights:
         """A step counts by its own ratio, and by the fading product of those before it.
 
         The whole product would make the states an exact sample of the policy's, but of a handful of
         episodes only. What this leaves out is checked against whole-episode weights (advantages.py).
+        Discrete states count as often as they were met: other weights would undo what frequencies gain.
         """
-        before = np.where(self.first, 0, np.roll(np.clip(log_probs - self.episodes.log_probs, -3, 3), 1))
-        past = accumulate_back(before[::-1].copy(), (_MEMORY * ~self.first)[::-1].copy())[::-1]
         ratios = np.exp(np.minimum(log_probs - self._behaviour, self._largest))
-        states = np.exp(np.minimum(past, np.log(_LARGEST_RATIO)))
+        states = self._arrivals(log_probs) if self._rows is None else np.ones(len(ratios))
         steps = states * ratios * self.discounts
         return Weights(
             log_probs, ratios, steps / max(steps.sum(), 1e-300), np.minimum(_RELEVANCE * states, 1)
@@ -76,6 +88,11 @@ class Sample:
     def group_gradients(self, scores: Linearisation, terms: Array) -> Array:
         """Σ termₜ ∇log π(aₜ|sₜ) over each group of whole episodes: [groups, parameters]."""
         return np.array([scores.pull(self.gather(terms * (self._group == g))) for g in range(self.groups)])
+
+    def _arrivals(self, log_probs: Array) -> Array:
+        before = np.where(self.first, 0, np.roll(np.clip(log_probs - self.episodes.log_probs, -3, 3), 1))
+        past = accumulate_back(before[::-1].copy(), (_MEMORY * ~self.first)[::-1].copy())[::-1]
+        return np.asarray(np.exp(np.minimum(past, np.log(_LARGEST_RATIO))))
 
     def _count_pairs(self) -> None:
         """Discrete decisions are evaluated once each. In a state met often, ratios are taken against the

@@ -17,8 +17,11 @@ from isac_dist.learners.auto.sample import Sample
 # The rate of a step is _CAUTIOUS where groups of episodes disagree, and up to _BOLD more where they agree.
 _CAUTIOUS, _BOLD = 0.05, 0.5
 _OWN_AGREEMENT = 0.7  # The weight of agreement on a coordinate itself, beside that on the whole gradient.
-_STEP_DIVERGENCE, _UPDATE_DIVERGENCE = 0.15, 0.5
+_STEP_DIVERGENCE, _UPDATE_DIVERGENCE = 0.08, 0.5
 _REFITS, _STEPS = 3, 2
+# The weight of the stored actions' mean log-probability, in standard errors of the mean advantage. It keeps a
+# policy over discrete actions from becoming surer than the data, after which it would learn little more.
+_BARRIER = 2.0
 
 
 class Position(NamedTuple):
@@ -43,12 +46,11 @@ class Update:
     def __init__(
         self, sample: Sample, critic: Critic, initial: Array, episode_weights: Callable[[Array], Array]
     ) -> None:
-        self._sample, self._critic, self._initial, self._episode_weights = (
-            sample,
-            critic,
-            initial,
-            episode_weights,
-        )
+        self._sample, self._critic, self._initial = sample, critic, initial
+        self._episode_weights, policy = episode_weights, sample.policy
+        # Tables and Gaussians have exact means to the same end, in exploration.py.
+        is_barred = policy.action_space.count is not None and not (policy.is_table or critic.trusted)
+        self._barrier = is_barred * _BARRIER * sample.episodes.steps**-1.5
 
     def at(self, parameters: Array) -> Position:
         sample = self._sample
@@ -103,8 +105,9 @@ class Update:
         """With the critic held still. Returns the time that is left, which is none once the top is near."""
         sample, shape = self._sample, position.geometry
         parameters, weights, log_probs = position.parameters, advantages.weights, position.log_probs
+        barrier = self._barrier * advantages.deviation
         for _ in range(_STEPS):
-            terms = weights * (advantages.values - weights @ advantages.values)
+            terms = weights * (advantages.values - weights @ advantages.values) + barrier
             gradient = sample.policy.linearise(parameters, sample.decisions).pull(sample.gather(terms))
             whitened = shape.whiten(gradient) * rates
             if not (length := float(np.linalg.norm(whitened))) > 0:
@@ -114,7 +117,8 @@ class Update:
                 move = np.clip(fraction * duration * shape.direction(whitened), -shape.reach, shape.reach)
                 trial = sample.log_probs(parameters + move)
                 moved = _moved(advantages.weights, trial - position.log_probs)
-                enough = (moved - weights) @ advantages.values > 0.3 * max(float(gradient @ move), 0)
+                gained = (moved - weights) @ advantages.values + barrier * np.sum(trial - log_probs)
+                enough = gained > 0.3 * max(float(gradient @ move), 0)
                 if enough and _divergence(weights, trial - log_probs) < 2 * _STEP_DIVERGENCE:
                     break
             else:
