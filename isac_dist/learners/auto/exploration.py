@@ -65,7 +65,7 @@ def hold_noise(held: Array, move: Array, correlations: Array, steps: int) -> tup
     A Gaussian's mean is learned from its noise, so the playing policy keeps noise that is cheap: noise
     whose score has a small correlation with the advantages. This fades as the run grows long.
     """
-    cheap = _CHEAP * min(_HOLDING_STEPS / steps, 1.0)
+    cheap = _CHEAP * min(_HOLDING_STEPS / steps, 1.0) ** 0.25
     share = np.minimum(cheap / np.maximum(np.abs(correlations), 1e-300), 1)
     kept = np.where(move < 0, share * move, np.minimum(move, held))
     return move - kept, np.minimum(held - kept, _LARGEST_HOLD)

@@ -53,9 +53,9 @@ class AutoLearner:
         parameters = np.array(self._options.initial)
         return {
             **dict.fromkeys(("parameters", "playing", "initial"), parameters),
-            "team": parameters[None],
             **dict.fromkeys(("last_move", "held"), np.zeros_like(parameters)),
             **dict.fromkeys(("updates", "episodes", "steps", "wanted"), np.array(0)),
+            "team": parameters[None],
             "gain": np.array(1.0),
             **setbacks.start(parameters),
             **stopping.start(parameters),
@@ -73,7 +73,8 @@ class AutoLearner:
         options = self._options
         returns = window.cached("returns", lambda part: part.returns(options.gamma))
         is_new = window.episodes.numbers >= state["episodes"]
-        state = self._after_batch(state, window, returns, is_new)
+        new_steps, played = int(window.episodes.lengths[is_new].sum()), returns[_main_share(window, is_new)]
+        state = self._after_batch(state, window, new_steps, played)
         playing, weighted = state["playing"], window.weigh(state["playing"])
         sample = Sample(self._task.policy, self._recent(window.episodes), options.gamma)
         update = self._update(state, window, sample)
@@ -84,16 +85,20 @@ class AutoLearner:
             else ladder.choose(state, position, self._can_be_exact)
         )
         marks, finished = stopping.review(
-            state, window.episodes, returns, functools.partial(update.gain_over, position, lambda_)
+            state, played, returns, functools.partial(update.gain_over, position, lambda_)
         )
         overshot = position.gradients(lambda_).sum(axis=0) @ state["last_move"] < 0
         gain = float(np.clip(state["gain"] * (_BRAKE if overshot else _RECOVERY), _LEAST_GAIN, 1))
-        new_steps = min(int(window.episodes.lengths[is_new].sum()), sample.episodes.steps)
-        if np.ptp(returns):
-            move = update.improve(position, lambda_, new_steps, gain) - playing
-            policies = self._moved(state, sample, move, position.correlations(lambda_))
+        move = np.zeros_like(playing)
+        if not np.ptp(returns):
+            policies = self._scouting(state, sample, position)
         else:
-            move, policies = np.zeros_like(playing), self._scouting(state, sample, position)
+            # A doubtful critic does not move a policy that always earns the most that was ever seen.
+            if state["trusted"] or len(played) < _LEAST_BATCH - 1 or played.min() < returns.max():
+                move = (
+                    update.improve(position, lambda_, min(new_steps, sample.episodes.steps), gain) - playing
+                )
+            policies = self._moved(state, sample, move, position.correlations(lambda_))
         lengths = sample.episodes.lengths
         wanted = _GROWTH * lengths.sum() / lengths[-max(len(lengths) // 4, 1) :].mean()
 
@@ -101,36 +106,28 @@ class AutoLearner:
             return importance.weighted(log_weights, returns).value
 
         estimate = importance.weighted(weighted.log_weights, returns)
-        found = details(window, weighted, playing, move, value, int(state["updates"])) | {
-            "lambda": lambda_,
-            "gain": gain,
-        }
+        found = details(window, weighted, playing, move, value, int(state["updates"]))
         state = {**state, **trust, **marks, **policies, "gain": np.array(gain), "wanted": np.array(wanted)}
-        return state, Diagnostics(estimate, estimate.doubt, found, finished)
+        return state, Diagnostics(
+            estimate, estimate.doubt, found | {"lambda": lambda_, "gain": gain}, finished
+        )
 
-    def _after_batch(self, state: State, window: Window, returns: Array, is_new: Array) -> State:
+    def _after_batch(self, state: State, window: Window, new_steps: int, played: Array) -> State:
         """Counts the batch in, and takes the last update back if the batch earned clearly less."""
-        episodes = window.episodes
-        steps = state["steps"] + episodes.lengths[is_new].sum()
-        state = {
-            **state,
-            "updates": state["updates"] + 1,
-            "episodes": episodes.numbers[-1] + 1,
-            "steps": steps,
-        }
+        episodes, policy = window.episodes, self._task.policy
+        counts = {"updates": state["updates"] + 1, "steps": state["steps"] + new_steps}
+        state = {**state, **counts, "episodes": episodes.numbers[-1] + 1}
         if state["updates"] == 1:
-            calibrated = self._task.policy.calibrated(state["playing"], episodes.observations)
+            calibrated = policy.calibrated(state["playing"], episodes.observations)
             state |= dict.fromkeys(("playing", "initial", "mark"), calibrated)
-        # The batch's last policy is no explorer. Under a lag it is older than the one now playing.
-        played, fixed = window.parameters[episodes.policies[-1]], self._task.policy.fixed
-        own = [
-            j for j in np.unique(episodes.policies[is_new]) if np.array_equal(window.parameters[j], played)
-        ]
-        played = np.concatenate([state["playing"][:fixed], played[fixed:]])
-        changes, is_setback = setbacks.review(state, played, returns[np.isin(episodes.policies, own)])
+        # Under a lag, the batch's policy is older than the one now playing.
+        player = np.append(
+            state["playing"][: policy.fixed], window.parameters[episodes.policies[-1]][policy.fixed :]
+        )
+        changes, is_setback = setbacks.review(state, player, played)
         if not is_setback:
             return {**state, **changes}
-        gain, still = state["gain"] * _SETBACK, np.zeros_like(played)
+        gain, still = state["gain"] * _SETBACK, np.zeros_like(player)
         return {**state, **changes, "playing": state["accepted"], "gain": gain, "last_move": still}
 
     def _recent(self, episodes: Episodes) -> Episodes:
@@ -156,11 +153,11 @@ class AutoLearner:
         playing = state["playing"] + move
         if policy.is_table:
             playing = exploration.keep_open(sample, playing, initial)
-        team = [exploration.explorer(sample, playing, initial), *[playing] * (_EXPLORER_SHARE - 1)]
+        team = np.array([exploration.explorer(sample, playing, initial), *[playing] * (_EXPLORER_SHARE - 1)])
         return {
             "parameters": playing - held,
             "playing": playing,
-            "team": np.array(team),
+            "team": team,
             "held": held,
             "last_move": move,
         }
@@ -168,3 +165,12 @@ class AutoLearner:
     def _scouting(self, state: State, sample: Sample, position: Position) -> State:
         rng = np.random.default_rng([self._options.seed, int(state["updates"])])
         return {"team": exploration.scouts(sample, state["playing"], position.geometry, rng)}
+
+
+def _main_share(window: Window, is_new: Array) -> Array:
+    """Which episodes the newest batch's last policy played, under any of its version numbers."""
+    policies = window.episodes.policies
+    last = window.parameters[policies[-1]]
+    return np.isin(
+        policies, [j for j in np.unique(policies[is_new]) if np.array_equal(window.parameters[j], last)]
+    )

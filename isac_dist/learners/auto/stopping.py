@@ -6,56 +6,68 @@ from collections.abc import Callable
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
 from isac_dist.learners.base import State
 
 _GROWTH = 1.5
 _TOLERANCE = 0.0007
 _LEAST_STEPS, _LEAST_EPISODES = 5000, 100
 _PATIENT_STEPS = 100_000  # Beyond this, growing by half costs enough that a larger gain is asked of it.
-_FEATURELESS_STEPS = 1_000_000
+# It waits for this many steps while fewer than so many episodes have earned more or less than the rest.
+_FEATURELESS_STEPS, _LEAST_EXCEPTIONS = 1_000_000, 10
+_KEPT_RETURNS = 1000
 
 
 def start(parameters: Array) -> State:
     return {
         "mark": parameters,
-        "mark_totals": np.zeros(2),
+        "mark_steps": np.array(0),
         "mark_returns": np.full(3, np.nan),
+        "since_mark": np.zeros(0),
         "idle": np.array(0),
+        "told": np.array(False),
     }
 
 
 def review(
-    state: State, episodes: Episodes, returns: Array, gain_over: Callable[[Array], float]
+    state: State, played: Array, returns: Array, gain_over: Callable[[Array], float]
 ) -> tuple[State, str | None]:
-    """The changes to the state, and the reason to stop if there is one."""
-    steps, count = int(state["steps"]), int(state["episodes"])
-    if steps < _GROWTH * state["mark_totals"][0]:
-        return {}, None
-    returns = returns[episodes.numbers >= state["mark_totals"][1]]
+    """The changes to the state, and the reason to stop if there is one.
+
+    `returns` are the window's, and `played` are those of the newest batch without its explorer's.
+    """
+    steps, recent = int(state["steps"]), np.append(state["since_mark"], played)[-_KEPT_RETURNS:]
+    if steps < _GROWTH * state["mark_steps"]:
+        return {"since_mark": recent}, None
     first, before, variance = state["mark_returns"]
-    first = returns.mean() if math.isnan(first) else first
-    scale = max(abs(returns.mean() - first), returns.std())
-    tolerance = _TOLERANCE * scale * max(steps / _PATIENT_STEPS, 1) ** 0.5
-    measured = returns.mean() - before - 2 * math.sqrt(variance + returns.var() / len(returns))
-    gain = max(gain_over(state["mark"]), measured, 0.0)
-    enough = steps >= (_LEAST_STEPS if scale else _FEATURELESS_STEPS) and count >= _LEAST_EPISODES
+    mean, new_variance = recent.mean(), recent.var() / len(recent)
+    first = mean if math.isnan(first) else first
+    tolerance = _TOLERANCE * max(abs(mean - first), recent.std()) * max(steps / _PATIENT_STEPS, 1)
+    # The critic's estimate is the finer one, and the real returns bound it.
+    gain, margin = gain_over(state["mark"]), 2 * math.sqrt(variance + new_variance)
+    gain = max(float(np.fmin(np.fmax(gain, mean - before - margin), mean - before + margin)), 0.0)
     idle = (int(state["idle"]) + 1) * (gain <= tolerance)
+    told = state["told"] or np.count_nonzero(returns != np.median(returns)) >= _LEAST_EXCEPTIONS
     changes = {
         "mark": state["playing"],
-        "mark_totals": np.array([steps, count]),
-        "mark_returns": np.array([first, returns.mean(), returns.var() / len(returns)]),
+        "mark_steps": state["steps"],
+        "mark_returns": np.array([first, mean, new_variance]),
+        "since_mark": np.zeros(0),
         "idle": np.array(idle),
+        "told": np.array(told),
     }
-    if idle < 2 or not enough:
+    if (
+        idle < 2
+        or steps < (_LEAST_STEPS if told else _FEATURELESS_STEPS)
+        or state["episodes"] < _LEAST_EPISODES
+    ):
         return changes, None
-    if not scale:
+    if not told:
         return (
             changes,
-            f"every episode in {steps:,} steps has earned the same, so there is nothing to learn from",
+            f"in {steps:,} steps nearly every episode earned the same, so there is nothing to learn from",
         )
-    recent = steps - int(state["mark_totals"][0])
+    last = steps - int(state["mark_steps"])
     return (
         changes,
-        f"more simulation would not pay: the last {recent:,} steps gained about {gain:.2g} an episode",
+        f"more simulation would not pay: the last {last:,} steps gained about {gain:.2g} an episode",
     )
