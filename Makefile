@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint benchmarks lock
 
 demo: $(VENV)/ready
-	$(BIN)/isac run queue --algorithm isac --initial 60 --iterations 200
+	$(BIN)/isac run queue --initial 60
 
 test: $(VENV)/ready
 	$(BIN)/pytest -n 2 --dist worksteal

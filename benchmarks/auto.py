@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.common import ROOT, Row
 from benchmarks.steps import judges, product, results, twins
 
-SEEDS = range(1000, 1020)  # The learner's constants were chosen on others.
+SEEDS = range(3000, 3020)  # The learner's constants were chosen on others.
 CAPS = {
     "queue": 150_000,
     "CartPole-v1": 50_000,

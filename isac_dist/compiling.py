@@ -43,7 +43,7 @@ def compile_cached(function: F) -> F:
 
 
 def _entry(first: Any, *rest: Any) -> Any:
-    """A generator should come first: inside a tuple, Numba finds its type fifty times more slowly."""
+    """A generator should come first: inside a tuple, Numba finds its type far more slowly."""
     return _target(first, *rest)
 
 

@@ -73,8 +73,7 @@ class Experiment:
         chosen, objects = offered | given, own_objects | objects
         task = Task.of(Options.parse(chosen), _facts(problem), objects)
         defaults = {"initial": task.policy.initial(task.options.seed), **learner.defaults(task)}
-        budget = Budget.parse({key: defaults.pop(key, None) for key in Budget.model_fields})
-        budget = budget if defaults.pop("unlimited", False) or budget else Budget(iterations=200)
+        budget = defaults.pop("budget", Budget(iterations=200))
         options = _with_room(Options.parse(defaults | chosen), given)
         return cls(problem, task._replace(options=options), budget)
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import psutil
 import sqlalchemy as sa
@@ -19,7 +20,7 @@ _NETWORK_FILE_SYSTEMS = {
 
 _USE_POSTGRESQL = "Use PostgreSQL: --store postgresql://user:password@host/database"
 
-StoreName = str | os.PathLike[str] | None
+StoreName: TypeAlias = "str | os.PathLike[str] | Location | None"
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +30,8 @@ class Location:
     @classmethod
     def of(cls, store: StoreName) -> "Location":
         """From a SQLite path or a database URL; failing that from ISAC_STORE; failing that the default."""
+        if isinstance(store, Location):
+            return store
         text = os.fspath(store or os.environ.get("ISAC_STORE") or DEFAULT_STORE)
         if "://" not in text:
             if "password=" in text or text.lower().startswith(("postgres:", "postgresql:")):

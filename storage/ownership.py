@@ -17,10 +17,8 @@ from isac_dist.errors import InputError, IsacError, OwnershipError
 from isac_dist.learners.base import Plan
 from isac_dist.storage import codec, liveness, schema
 from isac_dist.storage.database import Database
-from isac_dist.storage.records import Lease
+from isac_dist.storage.records import Lease, require_name
 from isac_dist.storage.writer import RunWriter, add_batch, put_arrays
-
-MAX_NAME_LENGTH = 200
 
 _runs, _owners = schema.runs, schema.owners
 
@@ -33,8 +31,8 @@ def create_run(
     plans: Sequence[Plan],
 ) -> Lease:
     """`columns` are the run's problem, algorithm, options, budget and description."""
-    if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
-        raise InputError(f"a run's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+    if name is not None:
+        require_name(name)
     token, data = secrets.token_hex(16), codec.encode_arrays(state)
     created = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 

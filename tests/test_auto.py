@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.learners.auto import evidence
+from isac_dist.learners.auto import evidence, setbacks
 from tests.support import cli_json, contents
 
 HERE = {"workers": 0, "fresh": 0}
@@ -32,7 +32,8 @@ def test_it_is_the_default_stops_by_itself_and_checks_the_result_afresh():
 
 
 @pytest.mark.parametrize(
-    ("problem", "policy"), [("queue", None), ("lqr", None), ("CartPole-v1", "network:4")]
+    ("problem", "policy"),
+    [("queue", None), ("lqr", None), ("CartPole-v1", "network:4"), ("FrozenLake-v1", None)],
 )
 def test_resuming_changes_nothing(store, problem, policy):
     options = {"policy": policy, "window": 20, **HERE}
@@ -44,7 +45,7 @@ def test_resuming_changes_nothing(store, problem, policy):
 
 
 def test_batches_keep_the_width_busy():
-    counts = [row["episodes"] for row in isac.optimize("queue", width=7, iterations=15, **HERE).history()]
+    counts = [row["episodes"] for row in isac.optimize("queue", width=7, iterations=25, **HERE).history()]
     sizes = np.diff(counts, prepend=0)
     assert (sizes % 7 == 0).all() and sizes[-1] > sizes[0]
 
@@ -53,6 +54,13 @@ def test_batches_keep_the_width_busy():
 def test_it_nears_exact_optima(problem, steps, within):
     summary = isac.optimize(problem, max_steps=steps, **HERE).summary()
     assert summary["exact"] > summary["optimum"]["value"] * (1 + within)
+
+
+def test_longer_traces_settle_at_the_same_optimum():
+    """Old policies and the explorer share the window, so a wrong ratio in the traces shifts it to about 30."""
+    options = {"lambda_": 0.9, "initial": 95, "max_steps": 150_000, **HERE}
+    found = [isac.optimize("queue", seed=seed, **options).parameters[0] for seed in range(4)]
+    assert np.mean(found) == pytest.approx(36.25, abs=2.5)
 
 
 def steering(reward_unit, observation_unit):
@@ -109,6 +117,39 @@ def test_one_step_episodes_and_many_parameters():
     bandit = isac.Simulator(lambda rng: int(45 * rng.random()), step, Discrete(45), Discrete(10))
     run = isac.optimize(bandit, max_steps=8000, **HERE)
     assert run.policy.probabilities(np.arange(45))[np.arange(45), np.arange(45) % 10].mean() > 0.8
+
+
+def test_a_table_keeps_trying_actions_whose_first_tries_were_unlucky():
+    """Arm 1 pays 10 once in five pulls, and so at first often looks worse than arm 0's sure 1."""
+
+    def step(state, arm, rng):
+        return 0, 10.0 * (rng.random() < 0.2) if arm == 1 else 1.0 - arm / 10, True
+
+    bandit = isac.Simulator(lambda rng: 0, step, Discrete(1), Discrete(4))
+    runs = [isac.optimize(bandit, seed=seed, max_steps=2000, **HERE) for seed in range(5)]
+    assert min(run.policy.probabilities([0])[0, 1] for run in runs) > 0.9
+
+
+def test_scouts_find_a_reward_that_random_actions_never_would():
+    """The goal is 40 cells away in 100 steps: four deviations of a random walk."""
+
+    def step(cell, right, rng):
+        return cell + 2.0 * right - 1, 1.0 * (cell >= 40), cell >= 40
+
+    walk = isac.Simulator(lambda rng: 0.0, step, Box(-100, 100, dtype=float), Discrete(2), 100)
+    assert isac.optimize(walk, max_steps=10_000, workers=0).summary()["fresh"]["estimate"] > 0.9
+
+
+def test_only_a_clear_drop_is_a_setback_and_a_lucky_record_fades():
+    good, bad = np.ones(1), np.zeros(1)
+    state, _ = setbacks.review(setbacks.start(bad), good, np.array([99.0, 100, 101]))
+    assert not setbacks.review(state, bad, np.array([80.0, 95, 110]))[1]
+    verdicts = []
+    for _ in range(10):
+        changes, is_setback = setbacks.review(state, bad, np.array([89.0, 90, 91]))
+        state |= changes
+        verdicts.append((is_setback, state["accepted"][0]))
+    assert verdicts[0] == (True, 1) and verdicts[-1] == (False, 0)
 
 
 def test_equal_rewards_move_nothing():

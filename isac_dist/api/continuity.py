@@ -55,7 +55,7 @@ def source_facts(source: RunReader, experiment: Experiment) -> dict[str, Any]:
                 f"the source {source.name!r} has another {key.replace('_', ' ')} than this problem"
             )
     if not (episodes := source.missing(range(FIRST_CHECK))[0].start):
-        raise InputError(f"the source {source.name!r} has no episodes")
+        raise InputError(f"the source {source.name!r} has no episodes, or its first ones were pruned")
     policy, options = record.options.get("policy"), experiment.task.options
     if options.ratios == "mixture" and policy != options.policy and not (policy and is_built_in(policy)):
         raise InputError(

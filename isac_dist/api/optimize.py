@@ -19,6 +19,7 @@ from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.ownership import create_run, take_over
 from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import IMPORTED
 
 
 def optimize(problem: Any = None, *, progress: Listener | None = None, **options: Any) -> Run:
@@ -90,7 +91,7 @@ def resume(
     with Database(location) as database:
         reader = RunReader(database, name)
         record = reader.record()
-        if record.algorithm == "import":
+        if record.algorithm == IMPORTED:
             raise InputError(
                 f"the run {name!r} was imported, so there is nothing to resume. Use its episodes with "
                 "`isac evaluate`, or as the --source of a td run."

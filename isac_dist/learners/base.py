@@ -70,7 +70,10 @@ class Diagnostics:
 
 
 class Learner(Protocol):
-    """A learner's class also has OPTIONS, those it takes beyond the shared ones, and `defaults(task)`."""
+    """A learner's class also has OPTIONS, those it takes beyond the shared ones, and `defaults(task)`.
+
+    The defaults are options, and perhaps the "budget" of a run that is given none.
+    """
 
     def init(self, episodes: int | None = None) -> State:
         """`episodes` is the first budget of episodes, if there is one."""

@@ -8,6 +8,7 @@ import numpy as np
 from isac_dist.errors import InputError
 from isac_dist.estimators.estimate import Estimate
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.options import Budget
 from isac_dist.window import Window
 
 _BATCH = 1000
@@ -32,7 +33,7 @@ class Collector:
             "initial": behaviour[0],
             "batch": batch,
             "window": batch,
-            "episodes": batch,
+            "budget": Budget(episodes=batch),
         }
 
     def init(self, episodes: int | None = None) -> State:

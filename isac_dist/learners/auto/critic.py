@@ -88,15 +88,13 @@ class Critic:
 
     def fit(self, weights: Weights) -> Values:
         """The first fit also chooses the ridge that best predicts the returns of unseen episodes."""
-        size, carries = (
-            len(self._penalties),
-            self.gamma * _LAMBDA * (not self.trusted) * np.minimum(weights.ratios, 1),
-        )
+        lambda_, ratios = (0.0, weights.ratios) if self.trusted else (_LAMBDA, weights.own_ratios)
+        size, carries = len(self._penalties), self.gamma * lambda_ * np.minimum(ratios, 1)
         rewards, ratios, discounts, carried, relevance = (
             np.insert(column, self._ends, 0.0)
             for column in (
                 self._sample.episodes.rewards,
-                weights.ratios,
+                ratios,
                 self.gamma * self._goes_on,
                 carries,
                 weights.relevance,
@@ -117,7 +115,9 @@ class Critic:
         """δₜ + Σₖ (γλ)ᵏ ρₜ₊ₖ δₜ₊ₖ. Under a right critic each later term has mean zero, whoever played it."""
         errors = self._sample.episodes.rewards + self.gamma * values.next - values.now
         carries = self.gamma * lambda_ * ~self._sample.last
-        return np.asarray(errors + carries * np.roll(accumulate_back(weights.ratios * errors, carries), -1))
+        return np.asarray(
+            errors + carries * np.roll(accumulate_back(self._sample.expected(errors, weights), carries), -1)
+        )
 
     def _solve(self, systems: Array, ridge: float) -> Values:
         solutions = np.linalg.solve(np.diag(ridge * self._penalties) - systems[:, :, :-1], systems[:, :, -1:])

@@ -16,6 +16,7 @@ from isac_dist.learners.auto.sample import Sample
 from isac_dist.learners.auto.update import Position, Update
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.learners.details import details
+from isac_dist.options import Budget
 from isac_dist.weights import normalised
 from isac_dist.window import Window
 
@@ -47,7 +48,7 @@ class AutoLearner:
     def defaults(task: Task) -> dict[str, Any]:
         window = max(min(10_000, 10 * _SAMPLE_STEPS // (task.time_limit or 1)), 8 * (task.options.width or 1))
         features = default_critic(task.policy.observation_space)
-        return {"features": features, "window": window, "fresh": 30, "unlimited": True}
+        return {"features": features, "window": window, "fresh": 30, "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:
         parameters = np.array(self._options.initial)

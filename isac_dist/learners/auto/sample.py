@@ -19,11 +19,14 @@ _VISITS_FOR_EACH_ACTION = 3
 class Weights(NamedTuple):
     """For each step: the policy's log-probability, its ratio ρ to the behaviour's, and the step's weight.
 
-    `relevance` is 1 unless the policy would hardly ever have come the way that led to the step.
+    `ratios` may be against observed frequencies, which is right for one step alone: the steps that follow
+    were played by the same policy, so sums over them need the `own_ratios`. `relevance` is 1 unless the
+    policy would hardly ever have come the way that led to the step.
     """
 
     log_probs: Array
     ratios: Array
+    own_ratios: Array
     steps: Array
     relevance: Array
 
@@ -38,8 +41,7 @@ class Sample:
         self.discounts = gamma**episodes.times
         self._rows: Array | None = None
         self._compared = np.ones(episodes.steps, bool)
-        self.decisions, self._behaviour = episodes.decisions, episodes.log_probs
-        self._largest = np.full(episodes.steps, np.log(_LARGEST_RATIO))
+        self.decisions = episodes.decisions
         if policy.pairs is not None or policy.is_table:
             self._count_pairs()
 
@@ -74,12 +76,28 @@ class Sample:
         episodes only. What this leaves out is checked against whole-episode weights (advantages.py).
         Discrete states count as often as they were met: other weights would undo what frequencies gain.
         """
-        ratios = np.exp(np.minimum(log_probs - self._behaviour, self._largest))
-        states = self._arrivals(log_probs) if self._rows is None else np.ones(len(ratios))
+        ratios = own = np.exp(np.minimum(log_probs - self.episodes.log_probs, np.log(_LARGEST_RATIO)))
+        if self._rows is None:
+            states = self._arrivals(log_probs)
+        else:
+            ratios, states = (
+                np.where(self._often, np.exp(log_probs) / self._frequencies, own),
+                np.ones(len(own)),
+            )
         steps = states * ratios * self.discounts
         return Weights(
-            log_probs, ratios, steps / max(steps.sum(), 1e-300), np.minimum(_RELEVANCE * states, 1)
+            log_probs, ratios, own, steps / max(steps.sum(), 1e-300), np.minimum(_RELEVANCE * states, 1)
         )
+
+    def expected(self, errors: Array, weights: Weights) -> Array:
+        """For each step, an estimate of the error that the policy's own action would have had there.
+
+        In discrete states it is doubly robust, so that capping the ratios leaves no bias.
+        """
+        if self._rows is None:
+            return np.asarray(weights.own_ratios * errors)
+        of_pair, of_state = _means(self._rows, errors), _means(self._states, weights.ratios * errors)
+        return np.asarray(weights.own_ratios * (errors - of_pair) + of_state)
 
     def centred(self, values: Array, weights: Array) -> Array:
         """Less their weighted mean. A discrete state in which one action alone was tried says nothing."""
@@ -108,9 +126,13 @@ class Sample:
         )
         self._rows, self.decisions = rows, Decisions(*decisions.part(examples))
         chosen = np.ones(len(rows), bool) if policy.first_action is None else ~self.first
-        states = policy.observation_space.index(decisions.observations)
+        self._states = states = policy.observation_space.index(decisions.observations)
         visits = np.bincount(states, chosen)[states]
-        often = chosen & (visits >= _VISITS_FOR_EACH_ACTION * policy.action_space.levels.prod())
-        self._behaviour = np.where(often, np.log(counts[rows] / np.maximum(visits, 1)), self._behaviour)
-        self._largest[often] = np.inf
+        self._often = chosen & (visits >= _VISITS_FOR_EACH_ACTION * policy.action_space.levels.prod())
+        self._frequencies = np.bincount(rows, chosen)[rows].clip(1) / visits.clip(1)
         self._compared = counts[rows] < np.bincount(states)[states]
+
+
+def _means(groups: Array, values: Array) -> Array:
+    """For each value, the mean of its group."""
+    return np.asarray(np.bincount(groups, values)[groups] / np.bincount(groups)[groups])
