@@ -1,6 +1,6 @@
 """Every public function on odd problems, at a usual size and ten times that, on both databases.
 
-The measure is the time at ten times the size over the time at the usual one, which should not pass 10 by much.
+The measure is the time at ten times the size over the time at the usual one, which should stay near 10.
 """
 
 import json
@@ -23,7 +23,7 @@ SHAPES = {
     "100,000-step episodes": (2, 2, 100_000, 2),
     "200 dimensions": (200, 2, 100, 50),
     "1,000 actions": (3, 1000, 20, 100),
-    "1,000 and 10,000 policies": (1, 2, 20, 1000),
+    "1,000 and 10,000 policies": (1, 2, 4, 1000),
 }
 
 

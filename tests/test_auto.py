@@ -57,7 +57,7 @@ def test_it_nears_exact_optima(problem, steps, within):
 
 
 def test_longer_traces_settle_at_the_same_optimum():
-    """Old policies and the explorer share the window, so a wrong ratio in the traces shifts it to about 30."""
+    """Old policies and the explorer share the window, so wrong ratios in the traces shift it to 31."""
     options = {"lambda_": 0.9, "initial": 95, "max_steps": 150_000, **HERE}
     found = [isac.optimize("queue", seed=seed, **options).parameters[0] for seed in range(4)]
     assert np.mean(found) == pytest.approx(36.25, abs=2.5)

@@ -43,6 +43,12 @@ def rows_of(matrix: Matrix) -> Matrix:
     return sparse_rows(np.broadcast_to(np.arange(matrix.shape[1]), matrix.shape), matrix, matrix.shape[1])
 
 
+def side_by_side(blocks: list[Matrix]) -> Matrix:
+    if not any(map(sparse.issparse, blocks)):
+        return np.hstack(blocks)
+    return sparse.hstack([rows_of(block) for block in blocks], format="csr")
+
+
 def sparse_rows(columns: Array, values: Array, size: int) -> Matrix:
     """From the same number of entries in every row."""
     count, entries = columns.shape

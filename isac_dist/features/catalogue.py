@@ -4,14 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 from isac_dist import specs
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
 from isac_dist.features import families
-from isac_dist.features.base import Context, Features, Matrix, rows_of
+from isac_dist.features.base import Context, Features, Matrix, side_by_side
 from isac_dist.features.custom import custom_features
 from isac_dist.monomials import count_products
 from isac_dist.references import is_reference, resolve
@@ -65,9 +62,6 @@ def make_features(source: Any, context: Context) -> Features:
         raise InputError(f"the features number {size:,}; the limit is {MAX_FEATURES:,}")
 
     def function(observations: Array, times: Array) -> Matrix:
-        blocks = [part.function(observations, times) for part in parts]
-        if not any(map(sparse.issparse, blocks)):
-            return np.hstack(blocks)
-        return sparse.hstack([rows_of(block) for block in blocks], format="csr")
+        return side_by_side([part.function(observations, times) for part in parts])
 
     return parts[0] if len(parts) == 1 else Features(size, function, tuple(part.size for part in parts))

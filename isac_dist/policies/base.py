@@ -52,6 +52,8 @@ class Policy(ABC):
     """How many of the first parameters are constants, which no gradient reaches."""
     log_deviations = 0
     """How many of the last parameters are the logarithms of a Gaussian's deviations."""
+    footprint = 1
+    """How many numbers a linearisation holds for each decision."""
     is_table = False
     """Whether the parameters are the logits of every observation and action, in the order of `pair_index`."""
     is_unitless = False

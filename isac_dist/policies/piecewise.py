@@ -14,9 +14,6 @@ _KEPT = 2**26  # Numbers that a linearisation may hold; past that, each product 
 
 
 class PiecewisePolicy(Policy):
-    footprint: int
-    """How many numbers a piece holds for each decision."""
-
     @abstractmethod
     def piece(self, parameters: Array, decisions: Decisions) -> Linearisation:
         """Work that only the products need should wait until one is called."""

@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from isac_dist.arrays import Array, typical
 from isac_dist.estimators.lstd import accumulate
 from isac_dist.estimators.td import accumulate_back
 from isac_dist.features import Context, Matrix, make_features, rows_of
+from isac_dist.features.base import side_by_side
 from isac_dist.features.families import JOINT_STATES
 from isac_dist.learners.auto.sample import Sample, Weights
 from isac_dist.monomials import count_products
@@ -82,6 +82,7 @@ class Critic:
             features.parts,
             np.insert(relevance >= relevance.max() / 2, self._ends, False),
         )
+        self._rows = rows_of(self._features)
         self._folds = min(len(episodes), _FOLDS)
         self._fold = np.repeat(np.arange(len(episodes)) % self._folds, episodes.lengths + 1)
         self.ridge: float | None = None
@@ -101,7 +102,7 @@ class Critic:
             )
         )
         systems = np.zeros((self._folds, size, size + 1))
-        accumulate(systems, self._features, rewards, self._offsets, relevance, ratios, discounts, carried)
+        accumulate(systems, self._rows, rewards, self._offsets, relevance, ratios, discounts, carried)
         others = systems.sum(axis=0) - systems
         if self.ridge is not None:
             return self._solve(others, self.ridge)
@@ -127,17 +128,12 @@ class Critic:
 
 def _prepared(matrix: Matrix, parts: tuple[int, ...], counted: Array) -> tuple[Matrix, Array]:
     """A constant, then the features that occur; and penalties that make each family's scale irrelevant."""
-    matrix = rows_of(matrix)
-    data = matrix.data * np.repeat(counted, np.diff(matrix.indptr))
-    squares, occurrences = (
-        np.bincount(matrix.indices, column, matrix.shape[1]) for column in (data**2, data != 0)
-    )
+    squares, occurrences = (1.0 * counted @ entries for entries in (matrix * matrix, matrix != 0))
     penalties = squares / np.maximum(occurrences, 1)
     smooth, *others = np.split(np.arange(matrix.shape[1]), np.cumsum(parts, dtype=int)[:-1])
     penalties[smooth] *= _SMOOTH_PENALTY * min(_SMOOTH_STEPS / counted.sum(), 1)
     for family in others:
         penalties[family] *= occurrences[family].sum() / counted.sum()
     used = np.flatnonzero(squares > 0)
-    constant = rows_of(np.ones((matrix.shape[0], 1)))
     matrix = matrix if len(used) == matrix.shape[1] else matrix[:, used]
-    return sparse.hstack([constant, matrix], format="csr"), np.append(1e-4, penalties[used])
+    return side_by_side([np.ones((matrix.shape[0], 1)), matrix]), np.append(1e-4, penalties[used])

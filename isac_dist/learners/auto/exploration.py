@@ -27,14 +27,12 @@ def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
         now, at_first = (log_softmax(logits.reshape(tries.shape), axis=1) for logits in (parameters, initial))
         prior = at_first - at_first.max(axis=1, keepdims=True)
         return np.asarray(np.logaddexp(now, prior + np.log(_CURIOSITY / (1 + tries))).ravel())
-    weights = sample.weigh(sample.log_probs(parameters))
-    near, far = 0.0, _FARTHEST
+    decisions, shares, _ = sample.thinned(sample.weigh(sample.log_probs(parameters)).steps)
+    log_probs, near, far = sample.policy.log_probs(parameters, decisions), 0.0, _FARTHEST
     for _ in range(7):
         middle = (near + far) / 2
-        change = sample.log_probs(parameters + middle * (initial - parameters)) - weights.log_probs
-        near, far = (
-            (middle, far) if -weights.steps @ np.clip(change, -50, 50) < _EXPLORATION else (near, middle)
-        )
+        change = sample.policy.log_probs(parameters + middle * (initial - parameters), decisions) - log_probs
+        near, far = (middle, far) if -shares @ np.clip(change, -50, 50) < _EXPLORATION else (near, middle)
     return np.asarray(parameters + near * (initial - parameters))
 
 
@@ -43,7 +41,8 @@ def scouts(sample: Sample, parameters: Array, shape: Geometry, rng: np.random.Ge
 
     Noise in single actions averages out, while a changed policy goes somewhere new.
     """
-    push, shares = sample.policy.linearise(parameters, sample.decisions).push, sample.shares()
+    decisions, shares, _ = sample.thinned(np.full(sample.episodes.steps, 1 / sample.episodes.steps))
+    push = sample.policy.linearise(parameters, decisions).push
     ways = [shape.direction(z) for z in rng.normal(size=(_SCOUT_PAIRS, len(parameters)))]
     ways = [way / max(np.sqrt(shares @ push(way) ** 2), 1e-300) for way in ways]
     return np.array(

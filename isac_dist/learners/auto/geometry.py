@@ -19,7 +19,6 @@ _LARGEST_STRETCH = 30.0
 _LARGEST_MOVE = 3.0  # In the log-probability of the decisions that a parameter bears on.
 _TINY = 1e-100
 _EXACT_UP_TO = 400
-_DECISIONS = 2000
 _RANK = 48
 
 
@@ -36,14 +35,7 @@ def geometry(sample: Sample, parameters: Array, initial: Array, weights: Array) 
     """`weights` are the steps'. Scaling an observation's column changes no step that results."""
     if sample.policy.is_table:
         return _of_table(sample, weights)
-    decisions, shares, squares = sample.decisions, sample.gather(weights), sample.gather(weights**2)
-    if decisions is sample.episodes.decisions and len(weights) > _DECISIONS:
-        picked = np.searchsorted(
-            np.cumsum(weights), (np.arange(_DECISIONS) + 0.5) / _DECISIONS * weights.sum()
-        )
-        decisions, shares = decisions.part(picked), np.full(_DECISIONS, 1 / _DECISIONS)
-        squares = weights[picked] / _DECISIONS
-    policy = sample.policy
+    policy, (decisions, shares, squares) = sample.policy, sample.thinned(weights)
     if policy.size > _EXACT_UP_TO:
         return _sketched(policy.linearise(parameters, decisions), shares, policy.size)
     scores, at_first = (_scores(policy, at, decisions) for at in (parameters, initial))

@@ -41,8 +41,8 @@ class AutoLearner:
         space = task.policy.observation_space
         features = make_features(task.given("features"), Context.unscaled(space, task.time_limit))
         self._can_be_exact = can_be_exact(space) and features.size >= (space.count or 0)
-        dense = not space.categorical.all()
-        self._most_steps = min(_SAMPLE_STEPS, _SAMPLE_NUMBERS // features.size) if dense else _SAMPLE_STEPS
+        numbers = 1 if space.categorical.all() else max(features.size, task.policy.footprint // 2)
+        self._most_steps = min(_SAMPLE_STEPS, _SAMPLE_NUMBERS // numbers)
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Recent steps as a weighted sample for any nearby policy."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from isac_dist.arrays import Array
 from isac_dist.episodes import Decisions, Episodes
 from isac_dist.estimators.td import accumulate_back
-from isac_dist.policies.base import Linearisation, Policy
+from isac_dist.policies.base import Policy
 
 _LARGEST_RATIO = 3.0
 _MEMORY = 0.85
 _GROUPS = 16
+_FEW = 2000
 _RELEVANCE = 100.0
 _VISITS_FOR_EACH_ACTION = 3
 
@@ -36,8 +38,8 @@ class Sample:
         self.policy, self.episodes, self.gamma = policy, episodes, gamma
         self.first = episodes.decisions.first
         self.last = np.roll(self.first, -1)
-        self.groups = min(len(episodes), _GROUPS)
-        self._group = np.repeat(np.arange(len(episodes)) % self.groups, episodes.lengths)
+        groups = np.repeat(np.arange(len(episodes)) % _GROUPS, episodes.lengths)
+        self._groups = [np.flatnonzero(groups == group) for group in range(min(len(episodes), _GROUPS))]
         self.discounts = gamma**episodes.times
         self._rows: Array | None = None
         self._compared = np.ones(episodes.steps, bool)
@@ -46,19 +48,12 @@ class Sample:
             self._count_pairs()
 
     def log_probs(self, parameters: Array) -> Array:
-        return self.spread(self.policy.log_probs(parameters, self.decisions))
-
-    def spread(self, values: Array) -> Array:
-        """From a value for each of `decisions` to one for each step."""
-        return values if self._rows is None else np.asarray(values[self._rows])
+        log_probs = self.policy.log_probs(parameters, self.decisions)
+        return log_probs if self._rows is None else np.asarray(log_probs[self._rows])
 
     def gather(self, weights: Array) -> Array:
         """From a weight for each step to one for each of `decisions`."""
         return weights if self._rows is None else np.bincount(self._rows, weights, len(self.decisions.first))
-
-    def shares(self) -> Array:
-        """How much of the steps each of `decisions` stands for."""
-        return self.gather(np.full(self.episodes.steps, 1 / self.episodes.steps))
 
     def by_pair(self, weights: Array) -> Array:
         """From a weight for each of `decisions` to one for each logit of a table."""
@@ -103,9 +98,30 @@ class Sample:
         """Less their weighted mean. A discrete state in which one action alone was tried says nothing."""
         return np.asarray((values - weights @ values) * self._compared)
 
-    def group_gradients(self, scores: Linearisation, terms: Array) -> Array:
-        """Σ termₜ ∇log π(aₜ|sₜ) over each group of whole episodes: [groups, parameters]."""
-        return np.array([scores.pull(self.gather(terms * (self._group == g))) for g in range(self.groups)])
+    def linearise_groups(self, parameters: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """The steps' log-probabilities, and a map from terms to Σ termₜ ∇log π(aₜ|sₜ): [groups, parameters].
+
+        A group is of whole episodes, so groups are independent.
+        """
+        if (rows := self._rows) is not None:
+            scores, size = self.policy.linearise(parameters, self.decisions), len(self.decisions.first)
+            return scores.log_probs[rows], lambda terms: np.array(
+                [scores.pull(np.bincount(rows[steps], terms[steps], size)) for steps in self._groups]
+            )
+        parts = [
+            (self.policy.linearise(parameters, self.decisions.part(steps)), steps) for steps in self._groups
+        ]
+        log_probs = np.empty(self.episodes.steps)
+        for part, steps in parts:
+            log_probs[steps] = part.log_probs
+        return log_probs, lambda terms: np.array([part.pull(terms[steps]) for part, steps in parts])
+
+    def thinned(self, weights: Array) -> tuple[Decisions, Array, Array]:
+        """A few decisions that stand for the weighted steps, with their summed weights and squares."""
+        if self._rows is not None or len(weights) <= _FEW:
+            return self.decisions, self.gather(weights), self.gather(weights**2)
+        picked = np.searchsorted(np.cumsum(weights), (np.arange(_FEW) + 0.5) / _FEW * weights.sum())
+        return self.decisions.part(picked), np.full(_FEW, 1 / _FEW), weights[picked] / _FEW
 
     def _arrivals(self, log_probs: Array) -> Array:
         before = np.where(self.first, 0, np.roll(np.clip(log_probs - self.episodes.log_probs, -3, 3), 1))

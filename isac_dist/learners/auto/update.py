@@ -54,8 +54,8 @@ class Update:
 
     def at(self, parameters: Array) -> Position:
         sample = self._sample
-        scores = sample.policy.linearise(parameters, sample.decisions)
-        weights = sample.weigh(sample.spread(scores.log_probs))
+        log_probs, pull = sample.linearise_groups(parameters)
+        weights = sample.weigh(log_probs)
         values = self._critic.fit(weights)
 
         @functools.cache
@@ -64,7 +64,7 @@ class Update:
                 return whole_returns(sample, values, self._episode_weights(parameters))
             return bootstrapped(sample, self._critic, values, weights, lambda_)
 
-        gradients = functools.cache(lambda lambda_: sample.group_gradients(scores, advantages(lambda_).terms))
+        gradients = functools.cache(lambda lambda_: pull(advantages(lambda_).terms))
         shape = geometry(sample, parameters, self._initial, weights.steps)
         return Position(parameters, weights.log_probs, shape, advantages, gradients)
 
