@@ -67,9 +67,8 @@ def draw():
             "auto": results.ours(name, kind),
             "auto, no reuse": results.ours(f"{name} without reuse", kind),
         }
-        for colour, (learner, steps) in zip(
-            "0123456", (curves | results.peer_steps(label)).items(), strict=False
-        ):
+        for learner, steps in (curves | results.peer_steps(label)).items():
+            colour = ["auto", "auto, no reuse", "spsa", "ars", "ppo"].index(learner)
             if len(steps) == 1:
                 axes.axvline(steps[0], color=f"C{colour}", linestyle=":", label=f"{learner} (median)")
             elif len(steps):
@@ -82,7 +81,7 @@ def draw():
                     label=learner,
                 )
         axes.set(title=label, xscale="log", xlim=(200, 1.5e5), xlabel="simulator steps")
-        axes.legend(fontsize=7, loc="upper left")
+        axes.legend(fontsize=7, loc="lower right" if name == "inventory" else "upper left")
     figure.supylabel("share of seeds that are good enough")
     figure.savefig(ROOT / "docs/auto.png", dpi=80)
 
