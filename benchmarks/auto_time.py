@@ -17,8 +17,13 @@ SB3 = "torch==2.13.0", "stable-baselines3", "sb3-contrib", "noisyopt", "numba", 
 
 
 class Sleeping(gymnasium.Wrapper):
+    def __init__(self, seconds):
+        super().__init__(queue().env())
+        self.seconds = seconds
+
     def step(self, action):
-        time.sleep(0.001)
+        if self.seconds:
+            time.sleep(self.seconds)
         return self.env.step(action)
 
 
@@ -41,31 +46,31 @@ def against_peers(store):
         yield Row("  at 1 ms a step, over the quickest peer's", ours / best, at_most=1, source=source)
 
 
+def arrival(options):
+    """The update from which the queue's policy stays within 0.1% of the best, found without sleeping."""
+    history = isac.optimize(Sleeping(0), workers=0, max_steps=80_000, **options).history()
+    poor = [
+        row for row in history[:-1] if judges.exact_value("queue", row["parameters"]) < judges.goal("queue")
+    ]
+    return history[poor[-1]["iteration"] if poor else 0]
+
+
 def widths(store):
-    """Until the sleeping queue's policy first is within 1% of the best."""
+    """Of 11 seeds, the one with the median count of updates is timed on Ray, with its actors' start."""
+    starts = [{"seed": seed, "initial": np.random.default_rng(seed).uniform(0, 100)} for seed in range(11)]
     with local_ray(17):
         for width in (4, 16):
-            found = []
-            for seed, initial in enumerate((5, 70, 90)):
-                options = {
-                    "policy": "threshold",
-                    "initial": initial,
-                    "seed": seed,
-                    "fresh": 0,
-                    "store": store,
-                }
-                run = isac.optimize(Sleeping(queue().env()), workers=width, max_steps=15_000, **options)
-                query = (
-                    f"select steps, seconds from iterations where run = '{run.name}' "
-                    "and parameters[1] between 27.3 and 45.7 order by iteration limit 1"
-                )
-                found += [list(row.values()) for row in isac.sql(query, store=store).to_pylist()]
-            steps, wall = np.median(found, axis=0)
-            yield Row(
-                f"sleeping queue, width {width}: seconds to 1%",
-                wall,
-                source=f"{steps:,.0f} steps; {len(found)} of 3 starts",
+            runs = [
+                start | {"policy": "threshold", "width": width, "fresh": 0, "store": store}
+                for start in starts
+            ]
+            found = sorted(((arrival(run), run) for run in runs), key=lambda pair: pair[0]["iteration"])
+            row, options = found[len(found) // 2]
+            wall = seconds(
+                isac.optimize, Sleeping(0.005), workers=width, iterations=row["iteration"], **options
             )
+            source = f"{row['iteration']} updates, {row['steps']:,} steps"
+            yield Row(f"queue at 5 ms a step, width {width}: seconds", wall, source=source)
 
 
 def measure():

@@ -50,7 +50,7 @@ class TabularModel:
     def action_values(self, probabilities: Array, gamma: float = 1.0) -> Array:
         """At an episode's first step."""
         later = self.state_values(probabilities, gamma, self.horizon and self.horizon - 1)
-        return np.asarray(self.rewards + gamma * self.transitions @ later)
+        return np.asarray(self.rewards + gamma * (self.transitions @ later))
 
     def long_run_reward(self, probabilities: Array) -> float:
         """The average for each step, in a process that never ends."""
@@ -83,7 +83,7 @@ class TabularModel:
         values, steps = np.zeros(self.rewards.shape), 0
         while steps != self.horizon:
             values, previous, steps = (
-                self.rewards + gamma * self.transitions @ values.max(axis=1),
+                self.rewards + gamma * (self.transitions @ values.max(axis=1)),
                 values,
                 steps + 1,
             )
