@@ -15,6 +15,7 @@ from isac_dist.actors.bundle import Bundle
 from isac_dist.actors.messages import Setup, answer
 from isac_dist.actors.relay import RelayedClerk
 from isac_dist.actors.scratch import private_folder
+from isac_dist.compiling import kernel
 from isac_dist.errors import InputError, IsacError, describe
 from isac_dist.storage.liveness import this_machine
 
@@ -51,6 +52,7 @@ class Host:
         self._worker: Any = None
 
     def start(self, scene: Scene, payload: bytes, relay: Any) -> IsacError | None:
+        _load_numba()
         prefix = scene.enter()
         try:
             make, setup = cloudpickle.loads(payload)
@@ -73,6 +75,11 @@ class Host:
 
     def call(self, method: str, *arguments: Any) -> Any:
         return answer(lambda: getattr(self._worker, method)(*arguments))
+
+
+@kernel
+def _load_numba() -> None:
+    """A process's first kernel is slow to load. Here all actors wait for that at once, not in turn."""
 
 
 def _exit(error: IsacError) -> None:

@@ -52,15 +52,18 @@ def measure():
             "functions compiled at a second start", printed.count("data saved"), at_most=0, source=loaded
         )
 
-        short, ray = run("short", 200, 0), run("ray", 200, 2)
-        alone, spread = clock(store, "short")[-1], clock(store, "ray")[-1]
+        pairs = [(run(f"short{k}", 200, 0), run(f"ray{k}", 200, 2)) for k in range(3)]
+        alone, spread = (
+            statistics.median(clock(store, f"{name}{k}")[-1] for k in range(3)) for name in ("short", "ray")
+        )
+        short, ray = pairs[0]
         source = f"{spread:.1f} s against {alone:.1f} s; with starting, {ray[0]:.1f} s and {short[0]:.1f} s"
         yield Row("200 iterations on Ray, over in-process", spread / alone, at_most=2, source=source)
 
         long = run("long", 2000, 0)
         early, late = (
             statistics.median(b - a for a, b in zip(times[-101:], times[-100:], strict=False))
-            for times in (clock(store, "short"), clock(store, "long"))
+            for times in (clock(store, "short2"), clock(store, "long"))
         )
         source = f"{late * 1e3:.1f} ms against {early * 1e3:.1f} ms"
         yield Row("time of an iteration, 2,000 over 200", late / early, at_most=1.1, source=source)
@@ -72,7 +75,7 @@ def measure():
                 command(store, "resume", name, "--iterations", str(done + k), "--workers", "0")[0]
                 for k in (1, 2, 3)
             )
-            for name, done in (("short", 200), ("long", 2000))
+            for name, done in (("short2", 200), ("long", 2000))
         )
         source = f"{late:.2f} s against {early:.2f} s"
         yield Row("resuming for one iteration, 2,000 over 200", late / early, at_most=1.1, source=source)
