@@ -50,10 +50,13 @@ def test_batches_keep_the_width_busy():
     assert (sizes % 7 == 0).all() and sizes[-1] > sizes[0]
 
 
-@pytest.mark.parametrize(("problem", "steps", "within"), [("inventory", 4000, 0.01), ("lqr", 8000, 0.05)])
+@pytest.mark.parametrize(
+    ("problem", "steps", "within"),
+    [("inventory", 4000, 0.01), ("lqr", 8000, 0.05), ("gridworld", 20_000, 0.05)],
+)
 def test_it_nears_exact_optima(problem, steps, within):
     summary = isac.optimize(problem, max_steps=steps, **HERE).summary()
-    assert summary["exact"] > summary["optimum"]["value"] * (1 + within)
+    assert summary["exact"] == pytest.approx(summary["optimum"]["value"], rel=within)
 
 
 def test_longer_traces_settle_at_the_same_optimum():

@@ -48,9 +48,11 @@ class GivenFirstAction(Policy):
         return Decisions(*map(np.concatenate, zip(inner, firsts, strict=True)))
 
     def pair_index(self, decisions: Decisions) -> Array:
-        assert self._inner.pairs
+        assert self.observation_space.count
         index, first = self._inner.pair_index(decisions), np.flatnonzero(decisions.first)
-        index[first] = len(self._inner.pairs.actions) + self.action_space.index(decisions.actions[first])
+        index[first] = self.observation_space.count * len(self._given) + self.action_space.index(
+            decisions.actions[first]
+        )
         return index
 
     def _with_given(self, log_probs: Array, decisions: Decisions) -> Array:

@@ -56,8 +56,9 @@ class Sample:
         return weights if self._rows is None else np.bincount(self._rows, weights, len(self.decisions.first))
 
     def by_pair(self, weights: Array) -> Array:
-        """From a weight for each of `decisions` to one for each logit of a table."""
-        return np.bincount(self.policy.pair_index(self.decisions), weights, self.policy.size)
+        """From a weight for each of `decisions` to one for each logit of a table. Given actions have none."""
+        size = self.policy.size
+        return np.bincount(self.policy.pair_index(self.decisions), weights, size)[:size]
 
     def tries(self) -> Array:
         """How often a table's actions were taken: [observations, actions]."""
