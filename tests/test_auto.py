@@ -113,6 +113,12 @@ def test_a_misleading_critic_is_overruled():
     assert checked.policy.probabilities([0])[0, 1] < 0.05 < 0.9 < trusting.policy.probabilities([0])[0, 1]
 
 
+def test_it_neither_stops_nor_stays_where_the_policy_is_saturated():
+    """Beyond θ = 100 the queue's cost is flat, and with this seed the first updates lead there."""
+    summary = isac.optimize("queue", initial=99, seed=4, **HERE).summary()
+    assert summary["exact"] == pytest.approx(summary["optimum"]["value"], rel=0.01)
+
+
 def test_one_step_episodes_and_many_parameters():
     def step(context, arm, rng):
         return context, (arm == context % 10) + 0.1 * rng.standard_normal(), True

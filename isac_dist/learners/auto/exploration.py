@@ -8,7 +8,7 @@ from isac_dist.learners.auto.geometry import Geometry
 from isac_dist.learners.auto.sample import Sample
 
 _EXPLORATION = 0.25  # The explorer's divergence from the playing policy, for each step.
-_FARTHEST = 0.7  # Of the way back. At its end, episodes would tell nothing of the states that now matter.
+_FARTHEST = 0.5  # Of the initial policy's, whose episodes would tell little of the states that now matter.
 _SCOUT_PAIRS = 4
 _CHEAP = 0.4
 _LARGEST_HOLD = 4.0
@@ -28,11 +28,16 @@ def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
         prior = at_first - at_first.max(axis=1, keepdims=True)
         return np.asarray(np.logaddexp(now, prior + np.log(_CURIOSITY / (1 + tries))).ravel())
     decisions, shares, _ = sample.thinned(sample.weigh(sample.log_probs(parameters)).steps)
-    log_probs, near, far = sample.policy.log_probs(parameters, decisions), 0.0, _FARTHEST
+    log_probs = sample.policy.log_probs(parameters, decisions)
+
+    def divergence(way: float) -> float:
+        change = sample.policy.log_probs(parameters + way * (initial - parameters), decisions) - log_probs
+        return float(-shares @ np.clip(change, -50, 50))
+
+    near, far, wanted = 0.0, 1.0, min(_EXPLORATION, _FARTHEST * divergence(1.0))
     for _ in range(7):
         middle = (near + far) / 2
-        change = sample.policy.log_probs(parameters + middle * (initial - parameters), decisions) - log_probs
-        near, far = (middle, far) if -shares @ np.clip(change, -50, 50) < _EXPLORATION else (near, middle)
+        near, far = (middle, far) if divergence(middle) < wanted else (near, middle)
     return np.asarray(parameters + near * (initial - parameters))
 
 

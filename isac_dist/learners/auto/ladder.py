@@ -9,6 +9,8 @@ from isac_dist.learners.base import State
 
 LADDER = (0.0, 0.9, 0.97, 1.0)
 _STEPS_BEFORE_TRUST = 2000
+# A doubtful critic's bias can be too small for any test, so it loses a rung at each of these counts of steps.
+_STEPS_OF_DOUBT = (0, 30_000, 300_000)
 
 
 def start(can_be_exact: bool) -> State:
@@ -24,7 +26,8 @@ def choose(state: State, position: Position, can_be_exact: bool) -> tuple[State,
     """The changes to the state, and λ. A rung that was forced stands until the data has doubled."""
     calm = not can_be_exact and state["steps"] >= _STEPS_BEFORE_TRUST and _errors_are_noise(position)
     trusted = can_be_exact or (calm and state["calm"])
-    lowest, forced = 0 if trusted else 1, int(state["forced_rung"])
+    lowest = 0 if trusted else int(np.searchsorted(_STEPS_OF_DOUBT, state["steps"]))
+    forced = int(state["forced_rung"])
     reviewing = forced and state["steps"] >= 2 * state["forced_at"]
 
     def gradients(rung: int) -> Array:

@@ -86,7 +86,11 @@ class AutoLearner:
             else ladder.choose(state, position, self._can_be_exact)
         )
         marks, finished = stopping.review(
-            state, played, returns, functools.partial(update.gain_over, position, lambda_)
+            state,
+            played,
+            returns,
+            functools.partial(update.gain_over, position, lambda_),
+            trusted=lambda_ == 0,
         )
         overshot = position.gradients(lambda_).sum(axis=0) @ state["last_move"] < 0
         gain = float(np.clip(state["gain"] * (_BRAKE if overshot else _RECOVERY), _LEAST_GAIN, 1))

@@ -29,11 +29,12 @@ def start(parameters: Array) -> State:
 
 
 def review(
-    state: State, played: Array, returns: Array, gain_over: Callable[[Array], float]
+    state: State, played: Array, returns: Array, gain_over: Callable[[Array], float], trusted: bool
 ) -> tuple[State, str | None]:
     """The changes to the state, and the reason to stop if there is one.
 
     `returns` are the window's, and `played` are those of the newest batch without its explorer's.
+    The word of a critic that is not `trusted` ends no run before _PATIENT_STEPS.
     """
     steps, recent = int(state["steps"]), np.append(state["since_mark"], played)[-_KEPT_RETURNS:]
     if steps < _GROWTH * state["mark_steps"]:
@@ -55,11 +56,8 @@ def review(
         "idle": np.array(idle),
         "told": np.array(told),
     }
-    if (
-        idle < 2
-        or steps < (_LEAST_STEPS if told else _FEATURELESS_STEPS)
-        or state["episodes"] < _LEAST_EPISODES
-    ):
+    least = _LEAST_STEPS if trusted or margin <= tolerance else _PATIENT_STEPS
+    if idle < 2 or steps < (least if told else _FEATURELESS_STEPS) or state["episodes"] < _LEAST_EPISODES:
         return changes, None
     if not told:
         return (
