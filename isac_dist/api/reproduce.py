@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from isac_dist.actors.parallel import parallel_map
+from isac_dist.actors.site import processors
 from isac_dist.api.papers.base import Figure
 from isac_dist.api.papers.isac_bases import Bases
 from isac_dist.api.papers.isac_estimates import Estimates
@@ -85,7 +85,7 @@ def _results(
 ) -> list[Array]:
     owners, jobs = zip(*((figure, job) for figure in figures for job in figure.jobs(seed)), strict=True)
     if workers is None:
-        workers = min(numba.config.NUMBA_DEFAULT_NUM_THREADS, _MOST_WORKERS)
+        workers = min(processors(), _MOST_WORKERS)
     results: dict[int, Array] = {}
     tell = progress or (lambda done, total: None)
     tell(0, len(jobs))
