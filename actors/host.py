@@ -90,5 +90,5 @@ def _exit(error: IsacError) -> None:
 def _keep_rearming(setup: Setup) -> None:
     """Machine code that hangs with the GIL stops the watchdog too. This timer needs no GIL."""
     while True:
-        faulthandler.dump_traceback_later(min(setup.step_timeout, 1e6) + 10, exit=True, file=2)
+        faulthandler.dump_traceback_later(min(setup.step_timeout or 1e6, 1e6) + 10, exit=True, file=2)
         time.sleep(2)

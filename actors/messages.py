@@ -25,7 +25,7 @@ class Setup(NamedTuple):
     options: Options
     description: Mapping[str, Any]
     objects: Mapping[str, Any]
-    step_timeout: float
+    step_timeout: float | None
 
     def task(self) -> Task:
         return Task.of(self.options, self.description, self.objects)

@@ -3,21 +3,18 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
 
 from isac_dist.actors.bundle import KEPT_AS
 from isac_dist.actors.driver import Driver
 from isac_dist.actors.gathering import gather
 from isac_dist.actors.interrupts import Interrupts
 from isac_dist.actors.kept_code import require_no_password
+from isac_dist.actors.outcome import outcome
 from isac_dist.actors.pool import Pool
 from isac_dist.actors.progress import Listener
 from isac_dist.actors.site import Site
 from isac_dist.episodes import FIRST_CHECK
 from isac_dist.errors import EpisodeError, Interrupted, IsacError, describe
-from isac_dist.estimators import importance
 from isac_dist.experiment import Experiment
 from isac_dist.options import Budget
 from isac_dist.storage.database import Database
@@ -66,7 +63,9 @@ class Session:
                 if check := self._plan_check(reader, lease):
                     driver.check(check)
                     _work(driver, pool, holder, interrupts, listener)
-                holder.release("done", None, self._outcome(reader, check))
+                holder.release(
+                    "done", None, outcome(reader, self._experiment, check.numbers if check else range(0))
+                )
         return lease.run
 
     @contextlib.contextmanager
@@ -96,20 +95,6 @@ class Session:
         check = Batch(0, FIRST_CHECK + latest[0].episodes * fresh, fresh, FIRST_CHECK + latest[0].episodes, 1)
         RunWriter(self._database, lease).add_policy(check.first_policy, latest[0].parameters)
         return check
-
-    def _outcome(self, reader: RunReader, check: Batch | None) -> dict[str, Any]:
-        latest = reader.latest()
-        outcome: dict[str, Any] = {
-            "exact": self._experiment.exact_value(np.array(latest[0].parameters)) if latest else None
-        }
-        if check:
-            gamma = self._experiment.task.options.gamma
-            returns, lengths = np.hstack(
-                [(part.returns(gamma), part.lengths) for part in reader.chunks(check.numbers)]
-            )
-            estimate = importance.weighted(np.zeros(len(returns)), returns)
-            outcome["fresh"] = estimate.as_json() | {"episodes": len(returns), "steps": int(lengths.sum())}
-        return outcome
 
     def _replay_advice(self, name: str, episode: int) -> str:
         advice = f"Every stored episode is kept. To replay it in one process: isac resume {name} --workers 0"

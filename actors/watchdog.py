@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import signal
 import sys
 import threading
@@ -10,6 +11,7 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from isac_dist.errors import EpisodeError, last_place
+from isac_dist.rollout.player import Player
 
 _ABSENCE_SECONDS = 5.0
 
@@ -21,8 +23,8 @@ class _Stalled(BaseException):
 
 
 class Watchdog:
-    def __init__(self, position: Callable[[], tuple[int, int]], timeout: float) -> None:
-        self._position, self._timeout = position, timeout
+    def __init__(self, position: Callable[[], tuple[int, int]], timeout: float | None) -> None:
+        self._position, self._timeout = position, timeout or math.inf
         self._thread: int | None = None
         self._seen, self._since = position(), time.monotonic()
         self._checked = self._since
@@ -75,3 +77,20 @@ class Watchdog:
     def _raise(self, *_: object) -> None:
         if self._error:
             raise _Stalled
+
+
+@contextlib.contextmanager
+def watched(player: Player, timeout: float | None) -> Iterator[None]:
+    """Around simulation in this process, outside a run."""
+    watchdog, done = Watchdog(lambda: player.position, timeout), threading.Event()
+
+    def keep_checking() -> None:
+        while not done.wait(0.2):
+            watchdog.check()
+
+    threading.Thread(target=keep_checking, daemon=True).start()
+    try:
+        with watchdog.watching():
+            yield
+    finally:
+        done.set()

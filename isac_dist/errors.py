@@ -6,6 +6,10 @@ import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from isac_dist.episodes import Episodes
 
 
 class IsacError(Exception):
@@ -22,6 +26,9 @@ class OwnershipError(IsacError):
 
 class EpisodeError(IsacError):
     """An episode that could not be finished. `transient` says whether another try might succeed."""
+
+    played: "Episodes | None" = None
+    """The episode up to and including the step that failed, whose reward is 0. None if it took no action."""
 
     def __init__(self, episode: int, cause: str, transient: bool = False) -> None:
         super().__init__(episode, cause, transient)

@@ -62,6 +62,17 @@ def paths(given: Any) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in several]
 
 
+def failure_rule(given: Any) -> Any:
+    """What to do with an episode that fails: stop, skip, or end it with this reward."""
+    if isinstance(given, str) and given.strip().lower() in ("stop", "skip"):
+        return given.strip().lower()
+    try:
+        (reward,) = numbers(given)
+    except ValueError:
+        raise InputError("expected stop, skip, or the reward with which a failed episode ends") from None
+    return reward
+
+
 Vector = Annotated[list[float], BeforeValidator(numbers)]
 Vectors = Annotated[list[list[float]], BeforeValidator(vectors), Field(min_length=1, max_length=10**6)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
@@ -147,14 +158,15 @@ class Budget(Model):
 
 
 class Placement(Model):
-    """Where and how the work runs. It never changes a result."""
+    """Where and how the work runs. It changes no episode that succeeds."""
 
     workers: int | None = Field(None, ge=0, le=MAX_WORKERS)
     address: str | None = Field(None, min_length=1)
     submit: bool = False
     include: Annotated[list[str], BeforeValidator(paths)] = []
     connections: int | None = Field(None, ge=1)
-    step_timeout: float = Field(60.0, gt=0)
+    step_timeout: float | None = Field(None, gt=0)
+    on_failure: Annotated[Literal["stop", "skip"] | float, BeforeValidator(failure_rule)] | None = None
     store_timeout: float | None = Field(None, gt=0)
 
 

@@ -90,10 +90,7 @@ def _parse(engine: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
 def _streams(snapshot: Snapshot, tree: dict[str, Any]) -> dict[str, Callable[[], pa.RecordBatchReader]]:
     runs = list_runs(snapshot)
     names = [run.name for run in runs]
-    spans = {
-        table: spans_of(scope_of(tree, table), names)
-        for table in ("policies", "iterations", "episodes", "steps")
-    }
+    spans = {table: spans_of(scope_of(tree, table), names) for table in (*tables.ROW_TABLES, "steps")}
     steps = spans.pop("steps")
     picked = [run for run in runs if run.name in steps] or runs
     return {

@@ -19,6 +19,9 @@ from isac_dist.storage.records import ALL_EPISODES, RunRecord
 Spans = Mapping[str, Sequence[range]]
 """For each run, the stretches of its rows to read, by the table's second key."""
 
+ROW_TABLES = ("policies", "iterations", "episodes")
+"""The tables that a query sees just as they are stored."""
+
 _ROWS_AT_ONCE = 20_000
 _TYPES = {sa.Text: pa.string(), sa.BigInteger: pa.int64(), sa.Double: pa.float64(), sa.Boolean: pa.bool_()}
 
@@ -31,7 +34,7 @@ def runs_table(runs: Sequence[RunRecord]) -> pa.Table:
 
 
 def row_stream(database: Database, name: str, runs: Spans | Sequence[str]) -> pa.RecordBatchReader:
-    """The rows of `policies`, `iterations` or `episodes` for these runs, in order."""
+    """The rows of one of the ROW_TABLES for these runs, in order."""
     table = schema.metadata.tables[name]
     key, layout = table.primary_key.columns[1], layout_of(table)
     columns = [sa.cast(c, sa.Text).label(c.name) if c.name == "details" else c for c in table.c]

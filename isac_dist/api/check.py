@@ -1,14 +1,12 @@
 """`isac check`: what is wrong with a simulator or a policy, before a long run finds out."""
 
-import contextlib
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.watchdog import Watchdog
+from isac_dist.actors.watchdog import watched
 from isac_dist.arrays import Array
 from isac_dist.config import with_config
 from isac_dist.episodes import Episodes
@@ -40,7 +38,7 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
 
     def attempt(name: str, find: Callable[[], str | None], otherwise: str) -> None:
         try:
-            with _watched(player, placement.step_timeout):
+            with watched(player, placement.step_timeout):
                 fault = find()
         except IsacError as error:
             fault = str(error)
@@ -99,19 +97,3 @@ def _seeding(player: Player, episodes: Episodes) -> str | None:
     difference = replay(player, episodes, _REPLAYED_STEPS).difference
     advice = "Draw all randomness from `rng`, or from self.np_random after super().reset(seed=seed)"
     return difference and f"a replay with the same seed differs: {difference}. {advice}"
-
-
-@contextlib.contextmanager
-def _watched(player: Player, timeout: float) -> Iterator[None]:
-    watchdog, done = Watchdog(lambda: player.position, timeout), threading.Event()
-
-    def keep_checking() -> None:
-        while not done.wait(0.2):
-            watchdog.check()
-
-    threading.Thread(target=keep_checking, daemon=True).start()
-    try:
-        with watchdog.watching():
-            yield
-    finally:
-        done.set()

@@ -24,7 +24,7 @@ class Question(Model):
     gamma: float | None = Field(None, ge=0, le=1)
     ratios: Literal["own", "mixture"] = "mixture"
     fresh: int = Field(0, ge=0, le=10**6)
-    step_timeout: float = Field(60.0, gt=0)
+    step_timeout: float | None = Field(None, gt=0)
 
 
 def evaluate(

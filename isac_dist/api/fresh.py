@@ -1,16 +1,13 @@
 """`evaluate --fresh`: checking an answer by playing its policy. The episodes are not stored."""
 
-import contextlib
 import math
 import os
-import threading
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from isac_dist import literals, references
-from isac_dist.actors.watchdog import Watchdog
+from isac_dist.actors.watchdog import watched
 from isac_dist.api.run import Run
 from isac_dist.arrays import Array
 from isac_dist.episodes import FIRST_SPARE_RESET
@@ -29,15 +26,15 @@ class FreshCheck:
     """Every policy plays the same numbers, so their differences are less noisy than their values."""
 
     def __init__(
-        self, run: Run, problem: Any, family: Policy, gamma: float, count: int, timeout: float
+        self, run: Run, problem: Any, family: Policy, gamma: float, count: int, timeout: float | None
     ) -> None:
         self._gamma, self._numbers = gamma, range(FIRST_FRESH, FIRST_FRESH + count)
         self._player = Player(_simulator(run, problem), family, run.record().options.get("seed", 0))
-        self._watchdog = Watchdog(lambda: self._player.position, timeout)
+        self._timeout = timeout
 
     def __call__(self, parameters: Array, answer: dict[str, Any]) -> dict[str, Any]:
         """The answer with a key `fresh`, and no longer reliable if the two are far apart."""
-        with self._watched():
+        with watched(self._player, self._timeout):
             stints = self._player.stints(parameters, self._numbers)
             returns, lengths = np.hstack([(part.returns(self._gamma), part.lengths) for part in stints])
         value, count = float(returns.mean()), len(returns)
@@ -47,21 +44,6 @@ class FreshCheck:
         fresh |= {"interval": [value - half, value + half], "episodes": count, "steps": int(lengths.sum())}
         reason = answer["reason"] or (None if agrees else "fresh episodes disagree with it")
         return answer | {"fresh": fresh, "reliable": reason is None, "reason": reason}
-
-    @contextlib.contextmanager
-    def _watched(self) -> Iterator[None]:
-        done = threading.Event()
-
-        def keep_checking() -> None:
-            while not done.wait(0.4):
-                self._watchdog.check()
-
-        threading.Thread(target=keep_checking, name="isac watchdog", daemon=True).start()
-        try:
-            with self._watchdog.watching():
-                yield
-        finally:
-            done.set()
 
 
 def _simulator(run: Run, given: Any) -> Problem:

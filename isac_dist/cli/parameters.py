@@ -20,7 +20,9 @@ Episodes = Annotated[int | None, option("Budget: episodes in all.")]
 MaxSteps = Annotated[int | None, option("Budget: stop at the first update past this many steps.")]
 MaxSeconds = Annotated[float | None, option("Budget: seconds of work in all.")]
 
-Workers = Annotated[int | None, option("Simulator actors; 0 works in this process. Default: one a core.")]
+Workers = Annotated[
+    int | None, option("Simulator actors; 0 works in this process. Default: one a core, up to the width.")
+]
 Address = Annotated[
     str | None,
     option("A Ray cluster: HOST:PORT or auto; with --submit, http://HOST:8265.", metavar="ADDRESS"),
@@ -35,7 +37,11 @@ Connections = Annotated[
 StoreTimeout = Annotated[
     float | None, option("Seconds to wait for a store that is away. Default: 60; on a cluster, 3600.")
 ]
-StepTimeout = Annotated[float | None, option("Seconds that one reset or step may take. Default: 60.")]
+StepTimeout = Annotated[float | None, option("Seconds that one reset or step may take. Default: no limit.")]
+OnFailure = Annotated[
+    str | None,
+    option("If an episode fails: stop (the default), skip it, or end it with this reward.", metavar="RULE"),
+]
 
 Problem = Annotated[
     str | None,

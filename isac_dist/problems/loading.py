@@ -29,6 +29,12 @@ class Problem:
     costs: bool
     code: tuple[Any, ...]
     """The functions and classes that define it."""
+    borrowed: bool = False
+    """Whether the environment is the user's own object, which they may go on using."""
+
+    def close(self) -> None:
+        if not self.borrowed:
+            self.env.close()
 
     @property
     def exact(self) -> Exact | None:
@@ -64,7 +70,9 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     if isinstance(made, gymnasium.Env) and not isinstance(made, FunctionEnv):
         env = made if limit is None else gymnasium.wrappers.TimeLimit(made, limit)
         costs = bool(env.metadata.get("costs"))
-        return Problem(env, None, *spaces, _time_limit(env), costs, (found, type(env.unwrapped)))
+        return Problem(
+            env, None, *spaces, _time_limit(env), costs, (found, type(env.unwrapped)), made is source
+        )
     simulator = _as_functions(made)
     simulator = dataclasses.replace(simulator, max_steps=limit or simulator.max_steps)
     code = found, simulator.reset, simulator.step
