@@ -1,13 +1,18 @@
 """An episode depends on the seed and its number alone, compiled or not."""
 
 import dataclasses
+import re
+import sys
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from scipy import stats
 
 from isac_dist.compiling import compile_cached
 from isac_dist.episodes import Episodes
+from isac_dist.errors import EpisodeError
 from isac_dist.rollout.player import Player
 from isac_dist.streams import Streams, normal, uniform
 from tests.support import assert_same_episodes, setting
@@ -79,3 +84,63 @@ def test_masked_actions_are_never_taken():
     episodes = player.play(np.zeros(experiment.task.policy.size), range(3))
     assert episodes.masks[np.arange(episodes.steps), episodes.actions[:, 0]].all()
     np.testing.assert_allclose(episodes.log_probs, -np.log(episodes.masks.sum(axis=1)))
+
+
+class Faulty(gymnasium.Env):
+    """Counts its steps, and goes wrong at step `at` of the third episode that it plays."""
+
+    observation_space = Discrete(10)
+    action_space = Discrete(3)
+
+    def __init__(self, fault, at):
+        self.fault, self.at, self.resets = fault, at, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        self.t = 0
+        return self._outcome(self.at == -1)[::4]
+
+    def step(self, action):
+        self.t += 1
+        return self._outcome(self.t - 1 == self.at)
+
+    def _outcome(self, due):
+        observation, reward = self.fault() if due and self.resets == 3 else (self.t, 1.0)
+        return observation, reward, False, self.t == 5, {"action_mask": [1, 0, 1]}
+
+
+def time_out():
+    raise EpisodeError(0, "too slow")
+
+
+@pytest.mark.parametrize("at", [-1, 0, 2, 4])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (sys.exit, "SystemExit"),
+        (time_out, "^too slow$"),
+        (lambda: (77, 1.0), "observation"),
+        (lambda: (77, np.nan), "reward|step 0"),
+    ],
+)
+def test_a_failure_holds_what_was_played(fault, cause, at):
+    _, player = setting(Faulty(fault, at))
+    first, parts = 10**17, []
+    with pytest.raises(EpisodeError) as caught:
+        parts.extend(player.stints(np.zeros(30), range(first, first + 9), policy=4))
+    error, played = caught.value, caught.value.played
+    assert Episodes.join(parts).numbers.tolist() == [first, first + 1]
+    assert error.episode == first + 2 and re.search(cause, error.cause)
+    again = player.play(np.zeros(30), range(first + 2, first + 4))
+    assert again.returns().tolist() == [5, 5]
+    if at == -1:
+        assert played is None
+        return
+    assert (played.numbers.tolist(), played.policies.tolist()) == ([first + 2], [4])
+    assert played.rewards.tolist() == [1] * at + [0] and played.lengths.tolist() == [at + 1]
+    assert played.offsets.tolist() == [0, at + 1] and played.last_observations.tolist() == [[at]]
+    assert played.terminated.all() and not played.truncated.any()
+    assert played.actions.tolist() == again.actions[: at + 1].tolist()
+    assert played.masks.tolist() == [[True, False, True]] * (at + 1)
+    np.testing.assert_allclose(played.log_probs, [np.log(0.5)] * (at + 1))

@@ -61,9 +61,9 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
                     sample_from_table(arguments[1], observations, actions, i, no_mask, stream)
                 else:
                     sample(arguments[0], observations, actions, i, no_mask, stream)
+                progress[1] = i + 1
                 state, rewards[i], terminated = step(state, action_at(actions, i), rng)
                 i, length = i + 1, length + 1
-                progress[1] += 1
             _put(last_observations, episode, observe(state))
             lengths[episode] = length
             ends[episode, 0], ends[episode, 1] = terminated, length == time_limit and not terminated

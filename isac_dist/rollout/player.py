@@ -50,33 +50,33 @@ class Player:
         return Episodes.join(list(self.stints(parameters, numbers, policy)))
 
     def stints(self, parameters: Array, numbers: range, policy: int = 0) -> Iterator[Episodes]:
-        """The episodes in order, a few milliseconds' worth at a time. Raises EpisodeError at a fault."""
+        """The episodes in order, a few milliseconds' worth at a time.
+
+        Raises EpisodeError at a fault, with what was played of that episode. Others can be played after it.
+        """
         bound = functools.cache(functools.partial(self._policy.bind, parameters))
         buffers, first = self._buffers, numbers.start
 
-        def take() -> tuple[Episodes, EpisodeError | None]:
-            return buffers.take(self._first, policy, lambda d: bound(d.masks.shape[1] > 0)[1](d))
+        def take(crash: EpisodeError | None = None) -> tuple[Episodes, EpisodeError | None]:
+            return buffers.take(self._first, policy, lambda d: bound(d.masks.shape[1] > 0)[1](d), crash)
 
         while first < numbers.stop:
             with self._lock:
-                self._first, self._take, buffers.progress[0], buffers.masks = first, take, 0, []
+                self._first, self._take = first, take
+                buffers.clear()
             crash = None
             try:
                 self._stint(lambda masked: bound(masked)[0], min(numbers.stop - first, MAX_EPISODES_AT_ONCE))
-            except Exception as error:
-                crash = error
+            except (Exception, SystemExit) as error:
+                crash = _failure(self.position[0], error)
             with self._lock:
                 self._take = None
-                episodes, fault = take()
+                episodes, fault = take(crash)
             if len(episodes):
                 yield episodes
             first += len(episodes)
             if fault:
                 raise fault
-            if isinstance(crash, InputError):
-                raise EpisodeError(first, str(crash))
-            if crash:
-                raise EpisodeError(first, describe(crash), transient=True) from crash
 
     def starts(self, count: int) -> Array:
         """The first observations of `count` resets that take no step."""
@@ -86,8 +86,8 @@ class Player:
             self._first, self._take, self._buffers.progress[0] = FIRST_SPARE_RESET + i, None, 0
             try:
                 rows[i] = space.flatten(self._stepped.reset(self._first)[0])
-            except Exception as error:
-                raise EpisodeError(self._first, describe(error), transient=True) from error
+            except (Exception, SystemExit) as error:
+                raise _failure(self._first, error)  # noqa: B904 (it has its cause)
         return np.asarray(rows[~space.outside(rows)])
 
     def retrace(self, episode: int, actions: Array, raw: bool = False) -> Iterator[Array]:
@@ -100,8 +100,8 @@ class Player:
         self._first, self._take, self._buffers.progress[0] = episode, None, 0
         yield np.append(seen.flatten(self._stepped.reset(episode)[0]).astype(dtype), [0.0, 0.0, 0.0])
         for action in actions:
-            observation, *outcome, _ = self._problem.env.step(done.restore(action))
             self._buffers.progress[1] += 1
+            observation, *outcome, _ = self._problem.env.step(done.restore(action))
             yield np.append(seen.flatten(observation).astype(dtype), np.array(outcome, float))
 
     def _stint(self, sampler_for: Callable[[bool], Sampler], count: int) -> None:
@@ -121,3 +121,17 @@ class Player:
             row = self._stepped.play(sampler_for, episode, row)
             if row >= most or time.perf_counter() - began > _STINT_SECONDS:
                 break
+
+
+def _failure(episode: int, error: BaseException) -> EpisodeError:
+    """What was raised while an episode was played, as that episode's failure."""
+    if hasattr(error, "ray_terminate_msg"):  # This exit is Ray's, which is ending the worker.
+        raise error
+    if isinstance(error, EpisodeError):
+        error.episode = episode
+        return error
+    if isinstance(error, InputError):
+        return EpisodeError(episode, str(error))
+    failure = EpisodeError(episode, describe(error), transient=True)
+    failure.__cause__ = error
+    return failure

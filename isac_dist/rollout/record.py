@@ -1,18 +1,21 @@
 """The buffers that episodes are played into, and the checks that they pass on their way out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.episodes import MAX_EPISODE_STEPS, Decisions, Episodes
+from isac_dist.episodes import MAX_EPISODE_STEPS, PER_STEP, Decisions, Episodes
 from isac_dist.errors import EpisodeError
 from isac_dist.problems.loading import Problem
 
 MAX_EPISODES_AT_ONCE = 4096
 MAX_STEPS_AT_ONCE = 65_536
 _MAX_EPISODE_BYTES = 2**29
+
+LogProbs = Callable[[Decisions], Array]
 
 
 class Buffers:
@@ -30,16 +33,45 @@ class Buffers:
         self.ends = np.empty((MAX_EPISODES_AT_ONCE, 2), bool)  # terminated, truncated
         self.masks: list[Array] = []
         self.progress = np.zeros(2, np.int64)
-        """Episodes finished in this call, and a count that moves while the simulator does."""
+        """The episodes finished, and the actions chosen, since the buffers were cleared."""
         self._problem = problem
 
+    def clear(self) -> None:
+        self.progress[:] = 0
+        self.masks = []
+
     def take(
-        self, first: int, policy: int, log_probs: Callable[[Decisions], Array]
+        self, first: int, policy: int, log_probs: LogProbs, crash: EpisodeError | None = None
     ) -> tuple[Episodes, EpisodeError | None]:
-        """Copies of the finished episodes up to the first faulty one, and that one's fault."""
+        """Copies of the finished episodes up to the first faulty one, and that one's error.
+
+        `crash` is what cut short the episode after the finished ones. A fault that came before it wins.
+        """
+        episodes = self._copy(first, policy, unfinished=crash is not None)
+        fault = _earliest(*self._simulator_faults(episodes), _Fault(crash, episodes.steps) if crash else None)
+        episodes = _cut(episodes, fault)
+        if len(episodes):
+            episodes = replace(episodes, log_probs=log_probs(episodes.decisions))
+            if impossible := _first(episodes, ~np.isfinite(episodes.log_probs), "log_probs"):
+                episodes, fault = _cut(episodes, impossible), impossible
+        if fault is None:
+            return episodes, None
+        whole = min(fault.error.episode - first, len(episodes))
+        if whole < len(episodes):
+            fault.error.played = episodes.part(whole, whole + 1)
+        return episodes.part(0, whole), fault.error
+
+    def _copy(self, first: int, policy: int, unfinished: bool) -> Episodes:
         count = int(self.progress[0])
         steps = int(self.lengths[:count].sum())
-        episodes = Episodes(
+        if unfinished and self.progress[1] > steps:
+            self.lengths[count] = self.progress[1] - steps
+            steps = int(self.progress[1])
+            self.ends[count] = True, False
+            self.last_observations[count] = self.observations[steps - 1]
+            self.rewards[steps - 1] = 0
+            count += 1
+        return Episodes(
             numbers=np.arange(first, first + count),
             policies=np.full(count, policy),
             lengths=self.lengths[:count].copy(),
@@ -52,21 +84,12 @@ class Buffers:
             log_probs=np.empty(0),
             masks=np.array(self.masks[:steps]) if self.masks and steps else np.empty((steps, 0), bool),
         )
-        episodes, fault = _before_fault(episodes, self._simulator_fault(episodes))
-        if not len(episodes):
-            return episodes, fault
-        episodes = replace(episodes, log_probs=log_probs(episodes.decisions))
-        impossible = ~np.isfinite(episodes.log_probs)
-        episodes, earlier = _before_fault(episodes, _first(episodes, impossible, "log_probs"))
-        return episodes, earlier or fault
 
-    def _simulator_fault(self, episodes: Episodes) -> EpisodeError | None:
+    def _simulator_faults(self, episodes: Episodes) -> Iterator["_Fault | None"]:
         seen, done = self._problem.observation_space, self._problem.action_space
-        faults = [
-            _first(episodes, seen.outside(episodes.observations), "observations"),
-            _first(episodes, done.outside(episodes.actions), "actions"),
-            _first(episodes, ~np.isfinite(episodes.rewards), "rewards"),
-        ]
+        yield _first(episodes, ~np.isfinite(episodes.rewards), "rewards")
+        yield _first(episodes, seen.outside(episodes.observations), "observations")
+        yield _first(episodes, done.outside(episodes.actions), "actions")
         for bad, cause in (
             (
                 seen.outside(episodes.last_observations),
@@ -78,8 +101,15 @@ class Buffers:
             ),
         ):
             if bad.any():
-                faults.append(EpisodeError(int(episodes.numbers[bad.argmax()]), cause))
-        return min(filter(None, faults), key=lambda fault: fault.episode, default=None)
+                place = int(bad.argmax())
+                error = EpisodeError(int(episodes.numbers[place]), cause)
+                yield _Fault(error, int(episodes.offsets[place + 1]))
+
+
+class _Fault(NamedTuple):
+    error: EpisodeError
+    rows: int
+    """How many steps, counted over all the episodes, have a sound observation and action."""
 
 
 _CAUSES = {
@@ -90,14 +120,31 @@ _CAUSES = {
 }
 
 
-def _first(episodes: Episodes, bad: Array, column: str) -> EpisodeError | None:
+def _first(episodes: Episodes, bad: Array, column: str) -> _Fault | None:
     if not bad.any():
         return None
-    step = int(bad.argmax())
-    number = episodes.numbers[np.searchsorted(episodes.offsets, step, "right") - 1]
-    value = np.squeeze(getattr(episodes, column)[step])
-    return EpisodeError(int(number), _CAUSES[column].format(episodes.times[step], value))
+    row = int(bad.argmax())
+    number = episodes.numbers[np.searchsorted(episodes.offsets, row, "right") - 1]
+    value = np.squeeze(getattr(episodes, column)[row])
+    error = EpisodeError(int(number), _CAUSES[column].format(episodes.times[row], value))
+    return _Fault(error, row + (column == "rewards"))  # A reward comes after its step's action.
 
 
-def _before_fault(episodes: Episodes, fault: EpisodeError | None) -> tuple[Episodes, EpisodeError | None]:
-    return (episodes.part(0, fault.episode - int(episodes.numbers[0])) if fault else episodes), fault
+def _earliest(*faults: _Fault | None) -> _Fault | None:
+    return min(filter(None, faults), key=lambda fault: (fault.error.episode, fault.rows), default=None)
+
+
+def _cut(episodes: Episodes, fault: _Fault | None) -> Episodes:
+    """The steps before the fault. If the faulty episode has any, it terminates there, with no reward."""
+    if fault is None:
+        return episodes
+    count = int(np.searchsorted(episodes.offsets, fault.rows))
+    kept = episodes.part(0, count)
+    if not count or kept.numbers[-1] != fault.error.episode:
+        return kept
+    kept = replace(kept, **{name: getattr(kept, name)[: fault.rows] for name in PER_STEP})
+    kept.lengths[-1] = fault.rows - episodes.offsets[count - 1]
+    kept.terminated[-1], kept.truncated[-1] = True, False
+    kept.last_observations[-1] = kept.observations[-1]
+    kept.rewards[-1] = 0
+    return kept

@@ -52,8 +52,9 @@ class SteppedPlayer:
             else:
                 sample(arguments, observations, actions, i, mask, stream)
             action = actions.item(i) if scalar else space.restore(actions[i])
+            progress[1] = i + 1
             observation, rewards[i], terminated, truncated, info = step(action)
-            progress[1] = i = i + 1
+            i += 1
         place = progress[0]
         buffers.last_observations[place] = observation if flatten is None else flatten(observation)
         buffers.lengths[place] = i - start
