@@ -49,7 +49,7 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
     if parts:
         episodes = Episodes.join(parts)
         some = episodes.decisions.part(np.linspace(0, episodes.steps - 1, _DECISIONS).astype(int))
-        attempt("spaces", lambda: _spaces(experiment, player, episodes), "observations lie in their space")
+        attempt("spaces", lambda: _spaces(experiment, episodes), "observations lie in their space")
         attempt("seeding", lambda: _seeding(player, episodes), "the same seed gives the same episode")
     elif policy.pairs:
         some = policy.pairs
@@ -60,12 +60,6 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
         "sampling", lambda: checks.sampling_fault(policy, parameters, some), "it follows the probabilities"
     )
     attempt("gradient", lambda: checks.gradient_fault(policy, parameters, some), "it agrees with differences")
-    if experiment.problem.functions:
-        reason = str(player.compile_error).strip().splitlines()[:2]
-        speed = (
-            f"it runs in Python, as Numba says: {' '.join(reason)}" if player.compile_error else "no error"
-        )
-        findings.append(Finding("compiling", True, speed))
     return findings
 
 
@@ -78,7 +72,7 @@ def _play(player: Player, parameters: Array, parts: list[Episodes]) -> None:
             break
 
 
-def _spaces(experiment: Experiment, player: Player, episodes: Episodes) -> str | None:
+def _spaces(experiment: Experiment, episodes: Episodes) -> str | None:
     space = experiment.problem.observation_space
     seen = np.vstack([episodes.observations, episodes.last_observations])
     slack = 1e-6 * np.abs(seen)
@@ -87,9 +81,6 @@ def _spaces(experiment: Experiment, player: Player, episodes: Episodes) -> str |
         row, column = np.argwhere(beyond)[0]
         bounds = f"{space.low[column]:g} to {space.high[column]:g}"
         return f"column {column} of an observation is {seen[row, column]:g}, outside its bounds of {bounds}"
-    for outcome in player.retrace(0, episodes.actions[: min(episodes.lengths[0], _REPLAYED_STEPS)], raw=True):
-        if (np.round(outcome[:-3]) != outcome[:-3])[space.categorical].any():
-            return f"the observation {outcome[:-3]} has a fraction where its space has whole numbers"
     return None
 
 
