@@ -109,8 +109,8 @@ def test_an_export_replaces_nothing_unasked():
     Path("project/data").mkdir(parents=True)
     for path, options, message in [
         ("mine.csv", {}, "--overwrite"),
-        ("isac.db", {"format": "csv", "overwrite": True}, "may replace"),
-        ("project", {"overwrite": True}, "may replace"),
+        ("isac.db", {"format": "csv", "overwrite": True}, "is a store"),
+        ("project", {"overwrite": True}, "not a Minari dataset"),
         ("a.xlsx", {}, "--format"),
         ("nowhere/a.csv", {}, "does not exist"),
         ("isac.db", {}, "already a run"),

@@ -13,7 +13,7 @@ from isac_dist.api.run import Run
 from isac_dist.errors import InputError, nearest
 from isac_dist.options import Options
 from isac_dist.storage.database import Database
-from isac_dist.storage.exchange import arrival, columnar, files
+from isac_dist.storage.exchange import arrival, columnar, export, files
 from isac_dist.storage.exchange.assemble import assemble
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.log import Log
@@ -56,7 +56,7 @@ def export_run(
             if kind == "store":
                 with Database(Location.of(target), create=True) as other:
                     return arrival.copy_run(reader, other, name, steps_table)
-            files.write_log(run, Path(target).expanduser(), kind, overwrite)
+            export.write_log(run, Path(target).expanduser(), kind, overwrite)
             if pruned := [gap for gap in reader.missing(ALL_EPISODES) if gap.start == 0]:
                 _log.warning(f"the steps of the first {len(pruned[0]):,} episodes are not in the store")
         counts = {"episodes": run.episodes, "steps": run.steps}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from isac_dist import destinations
 from isac_dist.api.reporting.facts import gather
 from isac_dist.api.reporting.page import GENERATOR, render
 from isac_dist.api.run import Run, as_runs
@@ -12,6 +13,8 @@ from isac_dist.errors import InputError
 from isac_dist.storage.location import StoreName
 
 MAX_RUNS = 20
+
+_REPORT = destinations.Kind("a report", rb"<!doctype html>.*" + re.escape(GENERATOR.encode()))
 
 
 def report(
@@ -26,17 +29,5 @@ def report(
         raise InputError(f"a report compares at most {MAX_RUNS} runs, not {len(runs)}")
     stem = re.sub(r"[^\w.+-]", "_", "+".join(run.name for run in runs))[:60].lstrip(".-") or "report"
     target = Path(f"{stem}.html" if path is None else path).expanduser()
-    try:
-        asked_for = path is not None and target.suffix.lower() in (".html", ".htm")
-        if not asked_for and target.is_file() and not _may_replace(target):
-            raise InputError(f"{target} exists and is not a report; choose another file with --output")
-        target.write_text(render([gather(run) for run in runs]), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror}") from None
+    destinations.write_text(target, render([gather(run) for run in runs]), _REPORT)
     return target
-
-
-def _may_replace(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(1024)
-    return not start or GENERATOR.encode() in start

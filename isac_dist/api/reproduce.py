@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from isac_dist import destinations
 from isac_dist.actors.parallel import parallel_map
 from isac_dist.actors.site import processors
 from isac_dist.api.papers.base import Figure
@@ -28,6 +29,7 @@ PAPERS: dict[str, list[Figure]] = {
 }
 
 _MOST_WORKERS = 8  # Unless more are asked for: each may need a gigabyte.
+_FIGURE = destinations.Kind("a figure", rb"\x89PNG.*Software\x00Matplotlib")
 
 
 class Reproduction(NamedTuple):
@@ -59,17 +61,27 @@ def reproduce(
         Options.parse({"problem": paper, "seed": seed}).seed,
         Placement.parse({"workers": workers}).workers,
     )
+    figures = [dataclasses.replace(figure, **figure.QUICK) if quick else figure for figure in PAPERS[paper]]
     folder = Path(output).expanduser()
-    with _writing(folder):  # Found out now, rather than after the work.
+    paths = [folder / f"{paper}-{figure.NUMBER}{'-quick' if quick else ''}.png" for figure in figures]
+    _prepare(folder, paths)
+    done = Reproduction(paper, [], paths, _cuts(PAPERS[paper]) if quick else [])
+    for figure, results, path in zip(figures, _results(figures, seed, workers, progress), paths, strict=True):
+        done.claims.extend({"figure": figure.NUMBER, **claim.row()} for claim in figure.claims(results))
+        _draw(figure, results, path)
+    return done
+
+
+def _prepare(folder: Path, paths: list[Path]) -> None:
+    """Whatever stands in the way is found now, rather than after the work."""
+    destinations.require_apart_from_stores(folder)
+    try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    figures = [dataclasses.replace(figure, **figure.QUICK) if quick else figure for figure in PAPERS[paper]]
-    done = Reproduction(paper, [], [], _cuts(PAPERS[paper]) if quick else [])
-    for figure, results in zip(figures, _results(figures, seed, workers, progress), strict=True):
-        done.claims.extend({"figure": figure.NUMBER, **claim.row()} for claim in figure.claims(results))
-        done.figures.append(folder / f"{paper}-{figure.NUMBER}{'-quick' if quick else ''}.png")
-        _draw(figure, results, done.figures[-1])
-    return done
+    except OSError as error:
+        raise InputError(f"cannot write figures to {folder}: {error.strerror}") from None
+    for path in paths:
+        destinations.require_replaceable(path, _FIGURE)
 
 
 def _cuts(figures: list[Figure]) -> list[str]:
@@ -104,13 +116,5 @@ def _draw(figure: Figure, results: Array, path: Path) -> None:
 
     canvas = matplotlib.figure.Figure((7, 5.2), layout="constrained")
     figure.draw(results, canvas)
-    with _writing(path):
-        canvas.savefig(path, dpi=100)
-
-
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write figures to {path}: {error.strerror}") from None
+    with destinations.replacing(path, _FIGURE) as draft:
+        canvas.savefig(draft, dpi=100)

@@ -1,11 +1,12 @@
-"""Telling formats apart, and putting a file in place whole or not at all."""
+"""Telling formats apart, and reading a log in any of them."""
 
-import shutil
-import tempfile
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
-from isac_dist.errors import InputError, IsacError, nearest
-from isac_dist.storage.exchange import columnar, delimited, minari_in, minari_out, outgoing
+from isac_dist import destinations
+from isac_dist.errors import InputError, nearest
+from isac_dist.storage.exchange import columnar, delimited, minari_in
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.roles import Renamed
 
@@ -34,11 +35,12 @@ def is_url(name: str) -> bool:
 
 
 def is_store(name: str) -> bool:
-    return is_url(name) or _opening(Path(name).expanduser()).startswith(b"SQLite format 3\0")
+    with _reading(name):
+        return is_url(name) or destinations.holds_store(Path(name).expanduser())
 
 
 def read_log(path: Path, renamed: Renamed, encoding: str | None, decimal: str | None) -> Log:
-    try:
+    with _reading(path):
         if folder := minari_in.data_folder(path):
             return minari_in.read_minari(folder, renamed)
         if path.is_dir():
@@ -47,57 +49,20 @@ def read_log(path: Path, renamed: Renamed, encoding: str | None, decimal: str | 
             return columnar.read_parquet(path, files, renamed)
         if not path.is_file():
             raise InputError(f"there is no file {path}")
-        if _opening(path).startswith(b"PAR1") or path.suffix.lower() in FORMATS["parquet"]:
+        if destinations.opening(path).startswith(b"PAR1") or path.suffix.lower() in FORMATS["parquet"]:
             return columnar.read_parquet(path, [path], renamed)
-        if _opening(path).startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x89HDF", b"\x80", b"{", b"[{")):
+        if destinations.opening(path).startswith(
+            (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x89HDF", b"\x80", b"{", b"[{")
+        ):
             raise InputError(
                 f"{path} is not CSV, Parquet, a Minari dataset or a store. Save it as one of them."
             )
         return delimited.read_csv(path, renamed, encoding, decimal)
+
+
+@contextlib.contextmanager
+def _reading(path: object) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-
-
-def write_log(run: outgoing.Outgoing, path: Path, kind: str, overwrite: bool) -> None:
-    """Written beside its place, then renamed."""
-    target = path / "data" if kind == "minari" else path
-    if not path.parent.is_dir():
-        raise InputError(f"the folder {path.parent} does not exist")
-    if path.exists():
-        _require_replaceable(path, kind, overwrite)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".isac-export-", dir=path.parent) as scratch:
-            draft = Path(scratch, target.name)
-            if kind == "minari":
-                minari_out.write_minari(run, draft, path.resolve().name)
-                path.mkdir(exist_ok=True)
-                shutil.rmtree(target, ignore_errors=True)
-            else:
-                (outgoing.write_csv if kind == "csv" else outgoing.write_parquet)(run, draft)
-            for written in list(Path(scratch).iterdir()):
-                written.replace(target.with_name(written.name))
-    except OSError as error:
-        raise IsacError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def _require_replaceable(path: Path, kind: str, overwrite: bool) -> None:
-    if kind == "minari":
-        if path.is_dir() and not (path / "data").exists():
-            return
-        alike = (path / "data" / "main_data.hdf5").is_file()
-    else:
-        alike = path.is_file() and not is_store(str(path))
-    if not alike:
-        raise InputError(f"{path} exists, and is not something that an export may replace")
-    if not overwrite:
-        raise InputError(f"{path} exists; --overwrite replaces it")
-
-
-def _opening(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            return file.read(16)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None

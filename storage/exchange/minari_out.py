@@ -19,11 +19,9 @@ from isac_dist.storage.tables import on_last_steps
 _FORMAT_VERSION = "0.5.0"  # Minari opens the versions that it knows, so the oldest with this layout.
 
 
-def write_minari(run: Outgoing, folder: Path, dataset: str) -> None:
-    """`folder` becomes the dataset's `data` folder."""
-    folder.mkdir()
+def write_minari(run: Outgoing, steps_path: Path, metadata_path: Path, dataset: str) -> None:
     seen, done = (space.description for space in run.facts.spaces())
-    with h5py.File(folder / "main_data.hdf5", "w", track_order=True) as file:
+    with h5py.File(steps_path, "w", track_order=True) as file:
         for episodes, rows in run:
             for i, log_id in enumerate(rows["log_id"].to_pylist()):
                 group = file.create_group(f"episode_{run.episodes + i}")
@@ -41,11 +39,11 @@ def write_minari(run: Outgoing, folder: Path, dataset: str) -> None:
         "observation_space": json.dumps(to_minari(seen)),
         "action_space": json.dumps(to_minari(done)),
         "algorithm_name": run.record.algorithm,
-        "dataset_size": round((folder / "main_data.hdf5").stat().st_size / 1e6, 1),
+        "dataset_size": round(steps_path.stat().st_size / 1e6, 1),
         "minari_version": _FORMAT_VERSION,
         METADATA_KEY: run.facts.model_dump(),
     }
-    (folder / "metadata.json").write_text(json.dumps(metadata), "utf-8")
+    metadata_path.write_text(json.dumps(metadata), "utf-8")
 
 
 def _put_episode(group: Any, episode: Episodes, seen: Description, done: Description) -> None:

@@ -13,7 +13,6 @@ from isac_dist.episodes import Episodes
 from isac_dist.errors import InputError
 from isac_dist.storage import tables
 from isac_dist.storage.exchange import spreadsheet
-from isac_dist.storage.exchange.delimited import facts_file
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import ALL_EPISODES
@@ -48,13 +47,13 @@ def write_parquet(run: Outgoing, path: Path) -> None:
             writer.write_batch(batch)
 
 
-def write_csv(run: Outgoing, path: Path) -> None:
+def write_csv(run: Outgoing, path: Path, facts_path: Path) -> None:
     """Single precision is written as the double that it equals, so that every reader gets the same number."""
     batches = map(_spread, _batches(run, narrow=False))
     first = next(batches)
     with pa.output_stream(path) as sink:
         spreadsheet.write_csv(sink, first.schema.names, (b for part in ([first], batches) for b in part))
-    facts_file(path).write_text(run.facts.model_dump_json(), "utf-8")
+    facts_path.write_text(run.facts.model_dump_json(), "utf-8")
 
 
 def _batches(run: Outgoing, narrow: bool) -> Iterator[pa.RecordBatch]:
