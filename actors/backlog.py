@@ -21,13 +21,23 @@ class Piece(NamedTuple):
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, episode_seconds: float = 0.0) -> None:
+        """`episode_seconds` is what an episode is taken to need until one has been timed."""
+        self._guess = episode_seconds
         self._waiting: list[Piece] = []
         self._unfinished: Counter[int] = Counter()
         self._episodes, self._seconds = 0.0, 0.0
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def episode_seconds(self) -> float:
+        return self._seconds / self._episodes if self._episodes else self._guess
+
+    def clear(self) -> None:
+        self._waiting.clear()
+        self._unfinished.clear()
 
     def add(self, piece: Piece) -> None:
         bisect.insort(self._waiting, piece, key=lambda waiting: waiting.numbers.start)
@@ -36,12 +46,13 @@ class Backlog:
     def is_finished(self, batch: Batch) -> bool:
         return batch.iteration not in self._unfinished
 
-    def take(self, simulators: int) -> Piece:
+    def take(self, simulators: int, seconds_left: float) -> Piece:
         """Pieces shrink as a batch runs out, so that the simulators finish together."""
         piece = self._waiting[0]
         rate = self._episodes / self._seconds if self._seconds else 0.0
         fair = len(piece.numbers) / (3 * simulators - 2)
-        size = int(max(min(max(fair, rate * _SHORTEST_SECONDS), rate * _LONGEST_SECONDS, piece.largest), 1))
+        most = min(rate * min(_LONGEST_SECONDS, max(seconds_left, 0) / 2), piece.largest)
+        size = int(max(min(max(fair, rate * _SHORTEST_SECONDS), most), 1))
         self._waiting[:1] = [piece._replace(numbers=piece.numbers[size:])] if piece.numbers[size:] else []
         return piece._replace(numbers=piece.numbers[:size])
 

@@ -9,6 +9,7 @@ from isac_dist.actors.backlog import Backlog, Piece
 from isac_dist.actors.messages import Learned, WorkerLost
 from isac_dist.actors.pool import LEARNER, Pool
 from isac_dist.actors.progress import Progress
+from isac_dist.actors.timetable import Timetable
 from isac_dist.episodes import FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.errors import EpisodeError, IsacError
 from isac_dist.options import Budget, Options
@@ -31,7 +32,9 @@ class Driver:
         )
         whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
         self._played, updates = (whole.episodes, whole.iteration) if whole else (0, 0)
-        self._backlog, self._batches = Backlog(), deque[Batch]()
+        self._backlog = Backlog(self._latest.seconds / self._latest.episodes if self._latest else 0.0)
+        self._batches = deque[Batch]()
+        self._timetable = Timetable(lambda: holder.seconds, options, budget, reader.latest(2))
         self._probed = "repeatable" in description or options.source is not None
         self._checking = self._spent = False
         self._busy: dict[int, Piece | None] = {}
@@ -44,14 +47,14 @@ class Driver:
 
     @property
     def has_work(self) -> bool:
-        in_time = self._holder.seconds < (self._budget.max_seconds or math.inf)
-        return bool(self._backlog) if self._checking else bool(self._batches) and in_time
+        return self._can_update or self._can_play
 
-    def check(self, batch: Batch) -> None:
-        """Turn from learning to playing this batch, which only checks the result."""
-        self._checking, self._backlog = True, Backlog()
+    def check(self, batch: Batch, numbers: range) -> None:
+        """Turn from learning to playing these episodes of a batch that only checks the result."""
+        self._checking = True
+        self._backlog.clear()
         self._batches.clear()
-        for gap in self._reader.missing(batch.numbers):
+        for gap in self._reader.missing(numbers):
             self._backlog.add(Piece(batch, gap))
 
     def step(self, pool: Pool, hand_out: bool = True) -> None:
@@ -67,7 +70,21 @@ class Driver:
 
     def progress(self) -> Progress:
         name, seconds = self._reader.name, self._holder.seconds
-        return Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
+        progress = Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
+        return progress._replace(doing="playing the final check" if self._checking else None)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._timetable.left_for_checking() if self._checking else self._timetable.left_for_learning()
+
+    @property
+    def _can_play(self) -> bool:
+        return bool(self._backlog) and self._backlog.episode_seconds < self._seconds_left
+
+    @property
+    def _can_update(self) -> bool:
+        whole = bool(self._batches) and self._backlog.is_finished(self._batches[0])
+        return whole and self._timetable.allows_update()
 
     def _open(self, batch: Batch, planner: Iteration | None, resumed: bool = False) -> None:
         """Queue the batch's episodes, as far as the budget reaches.
@@ -96,7 +113,7 @@ class Driver:
     def _hand_out(self, pool: Pool) -> None:
         simulators = pool.simulators()
         idle = [worker for worker in simulators if worker not in self._busy]
-        if self._batches and self._backlog.is_finished(self._batches[0]) and None not in self._busy.values():
+        if self._can_update and None not in self._busy.values():
             stop = self._within_budget(self._batches[0]).stop
             if self._probed:
                 self._busy[LEARNER] = None
@@ -105,9 +122,9 @@ class Driver:
                 self._busy[idle[0]] = None
                 pool.submit(idle.pop(0), "probe", self._options.starts or 0, stop)
         for worker in idle:
-            if not self._backlog:
+            if not self._can_play:
                 break
-            piece = self._busy[worker] = self._backlog.take(len(simulators))
+            piece = self._busy[worker] = self._backlog.take(len(simulators), self._seconds_left)
             pool.submit(worker, "simulate", piece.batch, piece.numbers)
 
     def _receive(self, worker: int, result: Any) -> None:
@@ -123,6 +140,7 @@ class Driver:
             self._batches.popleft()
             self._tries.pop(LEARNER, None)
             self._latest = result.row
+            self._timetable.note_update(result.row)
             if result.next_batch:
                 self._open(result.next_batch, result.row)
         else:

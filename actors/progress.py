@@ -15,6 +15,8 @@ class Progress(NamedTuple):
     episodes: int
     fraction: float | None
     latest: Iteration | None
+    doing: str | None = None
+    """What the run is at, if that is not learning."""
 
     @classmethod
     def of(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from isac_dist.actors.bundle import KEPT_AS
 from isac_dist.actors.driver import Driver
+from isac_dist.actors.final_check import FinalCheck, has_default_check
 from isac_dist.actors.gathering import gather
 from isac_dist.actors.interrupts import Interrupts
 from isac_dist.actors.kept_code import require_no_password
@@ -13,14 +14,13 @@ from isac_dist.actors.outcome import outcome
 from isac_dist.actors.pool import Pool
 from isac_dist.actors.progress import Listener
 from isac_dist.actors.site import Site
-from isac_dist.episodes import FIRST_CHECK
 from isac_dist.errors import EpisodeError, Interrupted, IsacError, describe
 from isac_dist.experiment import Experiment
 from isac_dist.options import Budget
 from isac_dist.storage.database import Database
 from isac_dist.storage.ownership import Holder
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Batch, Lease
+from isac_dist.storage.records import Lease
 from isac_dist.storage.writer import RunWriter
 from isac_dist.streams import Streams
 
@@ -59,13 +59,10 @@ class Session:
                 start = self._site.pool(reader, lease, self._experiment, self._bundle, holder.note)
                 pool = functools.cache(lambda: workers.enter_context(start))
                 driver = Driver(reader, holder, self._experiment.task.options, budget)
-                _work(driver, pool, holder, interrupts, listener)
-                if check := self._plan_check(reader, lease):
-                    driver.check(check)
-                    _work(driver, pool, holder, interrupts, listener)
-                holder.release(
-                    "done", None, outcome(reader, self._experiment, check.numbers if check else range(0))
-                )
+                work = functools.partial(_work, driver, pool, holder, interrupts, listener)
+                work()
+                checked = self._check(reader, lease, driver, work)
+                holder.release("done", None, outcome(reader, self._experiment, checked))
         return lease.run
 
     @contextlib.contextmanager
@@ -87,14 +84,17 @@ class Session:
                 raise Interrupted(name) from None
             raise
 
-    def _plan_check(self, reader: RunReader, lease: Lease) -> Batch | None:
-        """Fresh episodes of the final policy, numbered by how far the run has come and by nothing else."""
-        fresh, latest = self._experiment.task.options.fresh, reader.latest()
-        if not (fresh and latest):
-            return None
-        check = Batch(0, FIRST_CHECK + latest[0].episodes * fresh, fresh, FIRST_CHECK + latest[0].episodes, 1)
-        RunWriter(self._database, lease).add_policy(check.first_policy, latest[0].parameters)
-        return check
+    def _check(self, reader: RunReader, lease: Lease, driver: Driver, work: Callable[[], None]) -> range:
+        """Play the final check, and return the numbers of its episodes."""
+        options, latest = self._experiment.task.options, reader.latest()
+        if not (latest and (options.fresh or has_default_check(options))):
+            return range(0)
+        check = FinalCheck(reader, options, latest[0])
+        for numbers in check.rounds():
+            RunWriter(self._database, lease).add_policy(check.batch.first_policy, latest[0].parameters)
+            driver.check(check.batch, numbers)
+            work()
+        return check.stored()
 
     def _replay_advice(self, name: str, episode: int) -> str:
         advice = f"Every stored episode is kept. To replay it in one process: isac resume {name} --workers 0"

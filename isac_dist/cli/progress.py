@@ -48,7 +48,11 @@ class _Log:
 
 
 def _line(progress: Progress) -> str:
-    if progress.latest is None:
-        return f"{progress.episodes:,} episodes"
-    estimate = estimate_text(history_row(progress.latest), progress.costs)
-    return f"iteration {progress.latest.iteration:,}, {progress.episodes:,} episodes, {estimate}"
+    parts = [f"{progress.episodes:,} episodes"]
+    if latest := progress.latest:
+        parts = [
+            f"iteration {latest.iteration:,}",
+            *parts,
+            estimate_text(history_row(latest), progress.costs),
+        ]
+    return "; ".join(filter(None, [progress.doing, ", ".join(parts)]))
