@@ -46,7 +46,7 @@ class Backlog:
     def is_finished(self, batch: Batch) -> bool:
         return batch.iteration not in self._unfinished
 
-    def take(self, simulators: int, seconds_left: float) -> Piece:
+    def take(self, simulators: int, seconds_left: float = math.inf) -> Piece:
         """Pieces shrink as a batch runs out, so that the simulators finish together."""
         piece = self._waiting[0]
         rate = self._episodes / self._seconds if self._seconds else 0.0

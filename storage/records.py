@@ -1,7 +1,7 @@
 """Rows of the store as small values, which are also what actors tell each other."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from isac_dist.errors import InputError
 
@@ -72,6 +72,20 @@ class Iteration(NamedTuple):
     partial: bool
     details: dict[str, Any]
     parameters: list[float]
+
+
+class Failure(NamedTuple):
+    """One attempt at an episode that failed. Each attempt, counted from 0, has its own random numbers."""
+
+    episode: int
+    attempt: int
+    handling: Literal["skipped", "ended", "stopped"]
+    """The next attempt took its place; or it was stored as far as it got; or it stopped the run."""
+    cause: str
+    seed: int | None = None
+    """What a Gymnasium environment's `reset` was given."""
+    step: int | None = None
+    """The one that failed, if that is known."""
 
 
 class RunRecord(NamedTuple):

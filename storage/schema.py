@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "isac_version"
 
 metadata = sa.MetaData()
@@ -54,6 +54,7 @@ owners = sa.Table(
     *_required(sa.BigInteger, "pid"),
     *_required(sa.Double, "process_started", "heartbeat", "seconds"),
     *_required(sa.Boolean, "stop_requested"),
+    *_optional(sa.Text, "activity"),
 )
 
 policies = sa.Table("policies", metadata, _run(), _key("policy"), *_required(sa.JSON, "parameters"))
@@ -91,6 +92,16 @@ episodes = sa.Table(
     *_required(sa.Boolean, "terminated", "truncated"),
     *_optional(sa.Text, "log_id"),
     sqlite_with_rowid=False,
+)
+
+failures = sa.Table(
+    "failures",
+    metadata,
+    _run(),
+    _key("episode"),
+    _key("attempt"),
+    *_required(sa.Text, "handling", "cause"),
+    *_optional(sa.BigInteger, "seed", "step"),
 )
 
 chunks = sa.Table(

@@ -12,14 +12,14 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.spaces import Space
 from isac_dist.storage import schema
-from isac_dist.storage.database import Database
+from isac_dist.storage.database import Database, Row
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import ALL_EPISODES, RunRecord
 
 Spans = Mapping[str, Sequence[range]]
 """For each run, the stretches of its rows to read, by the table's second key."""
 
-ROW_TABLES = ("policies", "iterations", "episodes")
+ROW_TABLES = ("policies", "iterations", "episodes", "failures")
 """The tables that a query sees just as they are stored."""
 
 _ROWS_AT_ONCE = 20_000
@@ -39,21 +39,24 @@ def row_stream(database: Database, name: str, runs: Spans | Sequence[str]) -> pa
     key, layout = table.primary_key.columns[1], layout_of(table)
     columns = [sa.cast(c, sa.Text).label(c.name) if c.name == "details" else c for c in table.c]
     spans = runs if isinstance(runs, Mapping) else {run: [ALL_EPISODES] for run in runs}
-    page = _ROWS_AT_ONCE if name == "episodes" else 500
-    query = (
-        sa.select(*columns)
-        .where(table.c.run == sa.bindparam("run"), key >= sa.bindparam("start"), key < sa.bindparam("stop"))
-        .order_by(key)
-        .limit(page)
-    )
+    size = _ROWS_AT_ONCE if name == "episodes" else 500
 
     def batches(run: str, span: range) -> Iterator[pa.RecordBatch]:
-        while rows := database.rows(query, {"run": run, "start": span.start, "stop": span.stop}):
-            yield batch_of(rows, layout)
-            span = range(rows[-1][1] + 1, span.stop)
+        query = sa.select(*columns).where(table.c.run == run, key < span.stop)
+        return (batch_of(rows, layout) for rows in pages(database, table, query, size, key >= span.start))
 
     every = (batch for run in spans for span in spans[run] for batch in batches(run, span))
     return pa.RecordBatchReader.from_batches(layout, every)
+
+
+def pages(
+    database: Database, table: sa.Table, query: sa.Select[Any], size: int, start: sa.ColumnElement[bool]
+) -> Iterator[list[Row]]:
+    """The answer to a query for whole rows of one run, in order. `start` narrows the first page."""
+    keys = list(table.primary_key.columns)[1:]
+    while rows := database.rows(query.where(start).order_by(*keys).limit(size)):
+        yield rows
+        start = sa.tuple_(*keys) > tuple(rows[-1][1 : 1 + len(keys)])
 
 
 def layout_of(table: sa.Table) -> pa.Schema:

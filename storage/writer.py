@@ -11,7 +11,7 @@ from isac_dist.episodes import Episodes
 from isac_dist.errors import OwnershipError
 from isac_dist.storage import codec, reader, schema, steps_table
 from isac_dist.storage.database import Database, Row, insert_rows
-from isac_dist.storage.records import Batch, Iteration, Lease
+from isac_dist.storage.records import Batch, Failure, Iteration, Lease
 
 if TYPE_CHECKING:
     from isac_dist.learners.base import Plan
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CHUNK_BYTES = 2**23
+_CAUSE_LENGTH = 10_000  # An exception's text may hold a whole log.
 
 _RUN = sa.bindparam("run", type_=sa.Text)
 _LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
@@ -62,7 +63,23 @@ class RunWriter:
     def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
         """Store those of these consecutive episodes that are not stored yet."""
         for piece in chunk_sized(episodes):
-            self._add_chunk(piece, iteration)
+            self.database.write(self._chunk_writing(piece, iteration))
+
+    def add_failure(
+        self, failure: Failure, played: Episodes | None = None, iteration: int | None = None
+    ) -> None:
+        """In place of any earlier failure of that attempt. `played` is the episode that it ended, if any."""
+        key = {"run": self.lease.run, "episode": failure.episode, "attempt": failure.attempt}
+        # PostgreSQL's text holds no NUL, and neither database takes half a surrogate pair.
+        cause = failure.cause[:_CAUSE_LENGTH].encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+        def work(connection: sa.Connection) -> None:
+            connection.execute(schema.failures.delete().filter_by(**key))
+            connection.execute(_INSERT["failures"], key | failure._asdict() | {"cause": cause})
+            if played is not None:
+                self._chunk_writing(played, iteration)(connection)
+
+        self.write(work)
 
     def commit(self, row: Iteration, state: Mapping[str, Array], plan: "Plan | None") -> Batch | None:
         """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
@@ -113,7 +130,7 @@ class RunWriter:
             raise OwnershipError(f"another process has taken over the run {self.lease.run!r}")
         return row
 
-    def _add_chunk(self, episodes: Episodes, iteration: int | None) -> None:
+    def _chunk_writing(self, episodes: Episodes, iteration: int | None) -> Callable[[sa.Connection], None]:
         run, first = self.lease.run, int(episodes.numbers[0])
         numbers = range(first, first + len(episodes))
         whole = chunk_row(run, episodes)  # Compressed before the lock is taken.
@@ -127,7 +144,7 @@ class RunWriter:
                 if found.steps_table:
                     steps_table.add(connection, run, part)
 
-        self.database.write(work)
+        return work
 
 
 def last_batch(connection: sa.Connection, run: str) -> Batch:

@@ -5,7 +5,15 @@ import pytest
 import isac_dist as isac
 from tests.support import contents
 
-QUEUE = {"problem": "queue", "algorithm": "isac", "initial": 60, "batch": 10, "window": 50, "workers": 0}
+QUEUE = {
+    "problem": "queue",
+    "algorithm": "isac",
+    "initial": 60,
+    "batch": 10,
+    "window": 50,
+    "fresh": 0,
+    "workers": 0,
+}
 
 
 def test_a_batch_is_played_by_the_policy_of_lag_updates_before():

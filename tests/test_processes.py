@@ -14,7 +14,7 @@ import isac_dist as isac
 from tests.postgres import PASSWORD
 from tests.support import cli, cli_json, contents, iterations_done, launch, wait_until
 
-RUN = ("run", "queue", "--algorithm", "isac", "--initial", 60, "--batch", 20, "--window", 130)
+RUN = ("run", "queue", "--algorithm", "isac", "--initial", 60, "--batch", 20, "--window", 130, "--fresh", 0)
 
 
 def test_kills_and_resumes_end_as_an_unbroken_run(store):

@@ -10,7 +10,7 @@ import pytest
 import isac_dist as isac
 from tests.support import contents, wait_until
 
-QUEUE = {"algorithm": "isac", "initial": 60, "workers": 0}
+QUEUE = {"algorithm": "isac", "initial": 60, "fresh": 0, "workers": 0}
 
 
 class Scripted(gymnasium.Env):
@@ -55,14 +55,14 @@ def test_is_takes_the_step_of_equation_9():
 
 
 def test_isac_learns_cartpole():
-    run = isac.optimize("CartPole-v1", algorithm="isac", iterations=35, workers=0)
+    run = isac.optimize("CartPole-v1", algorithm="isac", iterations=35, fresh=0, workers=0)
     returns = run.episodes()["total_reward"].to_numpy()
     assert returns[-60:].mean() > 3 * returns[:20].mean()
 
 
 @pytest.mark.parametrize("problem", ["queue", "CartPole-v1"])
 def test_resuming_changes_nothing_whatever_the_budgets(store, problem):
-    options = {"algorithm": "isac", "batch": 10, "window": 45, "workers": 0}
+    options = {"algorithm": "isac", "batch": 10, "window": 45, "fresh": 0, "workers": 0}
     isac.optimize(problem, name="whole", iterations=20, **options)
     run = isac.optimize(problem, name="parts", store=store, episodes=4, **options)
     for budget in (
@@ -127,7 +127,7 @@ def test_finished_episodes_reach_the_store_while_the_next_one_is_slow(monkeypatc
     release = threading.Event()
     monkeypatch.setattr(Scripted, "on_reset", lambda number: number == 7 and release.wait(60))
     isac.optimize("queue", iterations=1, **QUEUE)
-    options = {"name": "slow", "algorithm": "is", "iterations": 1, "workers": 0}
+    options = {"name": "slow", "algorithm": "is", "fresh": 0, "iterations": 1, "workers": 0}
     worker = threading.Thread(target=isac.optimize, args=["Scripted-v0"], kwargs=options)
     worker.start()
     try:
@@ -149,7 +149,9 @@ def test_finished_episodes_reach_the_store_while_the_next_one_is_slow(monkeypatc
 def test_a_failing_episode_stops_the_run_and_is_named(monkeypatch, fault, cause):
     monkeypatch.setattr(Scripted, "on_reset", lambda number: number == 27 and fault())
     with pytest.raises(isac.IsacError, match=f"episode 27 failed: .*{cause}.*reset.seed=.*isac resume bad"):
-        isac.optimize("Scripted-v0", name="bad", algorithm="is", iterations=3, workers=0, step_timeout=1)
+        isac.optimize(
+            "Scripted-v0", name="bad", algorithm="is", fresh=0, iterations=3, workers=0, step_timeout=1
+        )
     run = isac.open_run("bad")
     assert run.status == "failed" and run.episodes()["episode"].to_pylist() == list(range(27))
     monkeypatch.setattr(Scripted, "on_reset", None)

@@ -194,7 +194,7 @@ def test_a_network_mount_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_reader_with_an_open_transaction_does_not_stop_a_run():
-    run = isac.optimize("queue", algorithm="isac", iterations=1, workers=0)
+    run = isac.optimize("queue", algorithm="isac", iterations=1, fresh=0, workers=0)
     reader = sqlite3.connect("isac.db", isolation_level=None)
     reader.execute("begin")
     count = "select count(*) from episodes"

@@ -2,7 +2,7 @@
 
 import datetime
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from isac_dist.storage.exchange.assemble import Assembled
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.reader import RunReader, list_runs
 from isac_dist.storage.records import IMPORTED, RunRecord, require_name
+from isac_dist.storage.tables import pages
 from isac_dist.storage.writer import chunk_row, insert_episodes
 
 _STEPS_A_CHUNK = 50_000
@@ -120,21 +121,12 @@ def _copy(
     _add_run(target, run._replace(name=name, status=status), token, seconds, as_rows or had_rows)
     for table in schema.metadata.tables.values():
         if table.name not in ("runs", "owners", "steps"):
-            for rows in _pages(source, table, run.name):
+            query = table.select().where(table.c.run == run.name)
+            for rows in pages(source, table, query, _ROWS_AT_ONCE.get(table.name, 500), sa.true()):
                 _insert(target, table, [(name, *row[1:]) for row in rows])
                 for episodes in [codec.decode_episodes(row[-1]) for row in rows if table is schema.chunks]:
                     if as_rows or had_rows:
                         steps_table.add(target, name, episodes)
-
-
-def _pages(database: Database, table: sa.Table, run: str) -> Iterator[list[Row]]:
-    key = table.primary_key.columns[1]
-    first = query = (
-        table.select().where(table.c.run == run).order_by(key).limit(_ROWS_AT_ONCE.get(table.name, 500))
-    )
-    while rows := database.rows(query):
-        yield rows
-        query = first.where(key > rows[-1][1])
 
 
 def _insert(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> None:
