@@ -64,10 +64,13 @@ class Bundle(NamedTuple):
         files = {path: arrays[str(number)].tobytes() for number, path in enumerate(index["files"])}
         return cls(**index | {"files": files})
 
+    def digest(self) -> str:
+        parts = (hashlib.sha256(array.data).digest() for array in self.to_arrays().values())
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
     def _unpack(self) -> str:
         """Once on each machine: the copy is named by its content, and appears whole or not at all."""
-        digest = hashlib.sha256(b"".join(hashlib.sha256(a.data).digest() for a in self.to_arrays().values()))
-        copy = private_folder() / f"code-{digest.hexdigest()[:20]}"
+        copy = private_folder() / f"code-{self.digest()[:20]}"
         if not copy.exists():
             draft = tempfile.mkdtemp(dir=copy.parent)
             _under(draft, self.folder).mkdir(parents=True, exist_ok=True)

@@ -4,16 +4,18 @@ import base64
 import contextlib
 import hashlib
 import importlib.util
+import json
 import logging
 import os
 import shlex
 import sysconfig
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import ray
 
+from isac_dist import literals, passwords
 from isac_dist.actors.cluster import TOKEN_ADVICE, reachable
 from isac_dist.actors.scratch import changed
 from isac_dist.errors import InputError, IsacError
@@ -30,6 +32,18 @@ _NOTICE_SECONDS = 30.0
 _log = logging.getLogger(__name__)
 
 
+class Handover(NamedTuple):
+    """What a job has from its submitter."""
+
+    store: str
+    token: str
+    """That of the lease on offer."""
+    fingerprints: list[str]
+    """Of the code that the submitter consented to. The job runs no other, whatever the store says by then."""
+    arg: dict[str, Any]
+    """The arguments that hold passwords."""
+
+
 class Jobs:
     """A cluster's job server."""
 
@@ -44,6 +58,13 @@ class Jobs:
         self._address = address if "://" in address else reachable(address)
         with self._asking():
             self._client = JobSubmissionClient(self._address)
+        self._fingerprints: list[str] = []
+        self._arg: dict[str, Any] = {}
+
+    def entrust(self, fingerprints: list[str], arg: Mapping[str, Any]) -> None:
+        """Before `hand_over`: what the job needs, and cannot take from the store."""
+        self._fingerprints = sorted(set(fingerprints))
+        self._arg = passwords.holding(arg)
 
     def cpus(self) -> int:
         from ray.util.state import list_nodes
@@ -56,8 +77,10 @@ class Jobs:
         self, database: Database, lease: Lease, placement: Placement, check: Callable[[], None]
     ) -> None:
         """Return once the job owns the run. `check` is called while waiting, and may raise."""
+        store = database.location.url.render_as_string(hide_password=False)
+        handover = Handover(store, lease.token, self._fingerprints, self._arg)
         with self._asking():
-            job = self._client.submit_job(entrypoint=_entrypoint(database.location, lease, placement))
+            job = self._client.submit_job(entrypoint=_entrypoint(lease.run, handover, placement))
         told = time.monotonic()
         while True:
             with self._asking():
@@ -67,9 +90,10 @@ class Jobs:
                 return
             if details.status.is_terminal():
                 with self._asking():
-                    last = (self._client.get_job_logs(job) or str(details.message)).strip().splitlines()[-1]
+                    logs = (self._client.get_job_logs(job) or str(details.message)).strip()
+                last = logs.rpartition("error: ")[2] if "\nerror: " in f"\n{logs}" else logs.splitlines()[-1]
                 advice = ". Install isac-dist on every node." if details.driver_exit_code == 127 else ""
-                raise IsacError(f"the Ray job {job} could not start: {last.removeprefix('error: ')}{advice}")
+                raise IsacError(f"the Ray job {job} could not start: {last}{advice}")
             if time.monotonic() - told > _NOTICE_SECONDS:
                 told = time.monotonic()
                 _log.warning("waiting for the Ray job %s: %s", job, details.message)
@@ -87,31 +111,31 @@ class Jobs:
             raise InputError(f"no Ray job server answers at {self._address}: {error}") from None
 
 
-def accept(name: str, handover: str) -> tuple[str, str]:
-    """In the job: the store and the token of the lease on offer.
-
-    The cluster's own ISAC_STORE is tried first, since the submitter may have come through a tunnel.
-    """
+def accept(name: str, handover: str) -> Handover:
+    """In the job. The cluster's own ISAC_STORE is tried first: the submitter may have used a tunnel."""
     from cryptography.fernet import InvalidToken
 
-    token, _, sealed = handover.partition(".")
+    token, *fingerprints, sealed = handover.split(".")
+    arg: dict[str, Any] = {}
     stores, reason = [os.environ.get("ISAC_STORE")], "the submitter has another token than the cluster"
     with contextlib.suppress(InvalidToken):
-        stores.append(_cipher().decrypt(sealed).decode())
+        submitters_store, stored_arg = json.loads(_cipher().decrypt(sealed))
+        stores.append(submitters_store)
+        arg = literals.from_json(stored_arg)
     for store in filter(None, stores):
         try:
             with Database(Location.of(store)) as database:
                 if holds(database, name, token):
-                    return store, token
+                    return Handover(store, token, fingerprints, arg)
                 reason = f"{database.location} is another store"
         except InputError as error:
             reason = str(error)
     raise InputError(f"the cluster does not see the run's store ({reason}). Set ISAC_STORE on its head.")
 
 
-def _entrypoint(location: Location, lease: Lease, placement: Placement) -> str:
-    """Ray logs and shows this command, so the store's URL is encrypted in it."""
-    sealed = _cipher().encrypt(location.url.render_as_string(hide_password=False).encode()).decode()
+def _entrypoint(name: str, handover: Handover, placement: Placement) -> str:
+    """Ray logs and shows this command, so the store's URL and the arguments are encrypted in it."""
+    sealed = _cipher().encrypt(json.dumps([handover.store, literals.to_json(handover.arg)]).encode()).decode()
     settings = placement.model_dump(exclude={"address", "submit", "include"}, exclude_defaults=True)
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items()]
     # The submitter has checked the code against the stored episodes, or was told to allow changes.
@@ -121,12 +145,10 @@ def _entrypoint(location: Location, lease: Lease, placement: Placement) -> str:
         "--address=auto",
         "--allow-changes",
         *flags,
-        f"--handover={lease.token}.{sealed}",
+        "--handover=" + ".".join([handover.token, *handover.fingerprints, sealed]),
     ]
     # A cluster that was started from this very environment need not have it on its PATH.
-    return (
-        f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))} {shlex.join([*words, "--", lease.run])}'
-    )
+    return f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))} {shlex.join([*words, "--", name])}'
 
 
 def _cipher() -> Any:

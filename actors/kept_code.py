@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from isac_dist.actors.bundle import KEPT_AS, Bundle
+from isac_dist import passwords
+from isac_dist.actors.bundle import Bundle
 from isac_dist.errors import InputError
 from isac_dist.options import Options
 from isac_dist.storage.location import Location
-from isac_dist.storage.reader import RunReader
 
 _log = logging.getLogger(__name__)
 
@@ -24,12 +24,11 @@ class Found(NamedTuple):
 
 
 @contextlib.contextmanager
-def run_files(reader: RunReader, options: Options, insist: bool = False) -> Iterator[Found]:
+def run_files(bundle: Bundle | None, options: Options, insist: bool = False) -> Iterator[Found]:
     """The user's own files if they are here, edited or not; otherwise, or if `insist`, the store's."""
-    if (arrays := reader.arrays(KEPT_AS)) is None:
+    if bundle is None:
         yield Found(options, [], False)
         return
-    bundle = Bundle.from_arrays(arrays)
     own = not insist and any(Path(path).exists() for path in bundle.code or bundle.files)
     prefix = bundle.place(copy=not own)
     if prefix:
@@ -47,4 +46,9 @@ def require_no_password(bundle: Bundle, location: Location) -> None:
             raise InputError(
                 f"{path} holds the store's password, and a run on a cluster keeps its files in the store. "
                 "Take the URL from ISAC_STORE instead."
+            )
+        if any(map(passwords.is_noted, passwords.find(content.decode(errors="replace")))):
+            raise InputError(
+                f"{path} holds the password of an argument, and a run on a cluster keeps its files in the "
+                "store. Leave the file out, or take the password out of it."
             )

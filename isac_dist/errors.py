@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from isac_dist.passwords import scrub
+
 if TYPE_CHECKING:
     from isac_dist.episodes import Episodes
 
@@ -15,9 +17,28 @@ if TYPE_CHECKING:
 class IsacError(Exception):
     """Work that was rightly asked for and failed. The CLI exits with status 1."""
 
+    def __init__(self, *details: object) -> None:
+        super().__init__(*(scrub(detail) if isinstance(detail, str) else detail for detail in details))
+
 
 class InputError(IsacError, ValueError):
     """An option, name, file or query that cannot be used. The CLI exits with status 2."""
+
+
+class ConsentError(InputError):
+    """A stored run would load code that this user has neither chosen nor allowed."""
+
+    def __init__(self, run: str, code: list[str], fingerprints: list[str]) -> None:
+        super().__init__(run, code, fingerprints)
+        self.fingerprints = fingerprints
+        lines = "".join(f"\n  {line}" for line in code)
+        self.notice = scrub(f"the run {run!r} would load code that you have not run or allowed here:{lines}")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.notice}\nIt could do anything that you can. If you trust it, add --trust (in Python, "
+            "trust=True). Or name the code yourself, as with --problem, --policy and --arg."
+        )
 
 
 class OwnershipError(IsacError):
@@ -32,7 +53,7 @@ class EpisodeError(IsacError):
 
     def __init__(self, episode: int, cause: str, transient: bool = False) -> None:
         super().__init__(episode, cause, transient)
-        self.episode, self.cause, self.transient = episode, cause, transient
+        self.episode, self.cause, self.transient = episode, scrub(cause), transient
         self.advice = ""
 
     def __str__(self) -> str:
@@ -58,7 +79,9 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception from users' code in one line."""
-    return f"{type(error).__name__}: {error}{last_place(traceback.extract_tb(error.__traceback__))}"
+    return (
+        f"{type(error).__name__}: {scrub(str(error))}{last_place(traceback.extract_tb(error.__traceback__))}"
+    )
 
 
 def last_place(frames: Iterable[traceback.FrameSummary]) -> str:

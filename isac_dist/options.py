@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from isac_dist import literals
+from isac_dist import literals, passwords
 from isac_dist.errors import InputError, nearest
 
 
@@ -52,6 +52,19 @@ def arguments(given: Any) -> Any:
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             parsed[key] = text
     return parsed
+
+
+def parse_arguments(given: Any) -> dict[str, Any]:
+    """Arguments on their own, checked as a run's are."""
+    return Options.parse({"problem": "", "arg": given}).arg
+
+
+def require_no_password(option: str, text: object) -> None:
+    if passwords.find(text):
+        raise InputError(
+            f"the {option} {text!r} holds a password, which would be stored. A store's URL goes in --store, "
+            "and a simulator's in --arg."
+        )
 
 
 def paths(given: Any) -> list[str]:
@@ -135,8 +148,21 @@ class Options(Model):
     end_correction: float | None = Field(None, ge=1)
     halving: int | None = Field(None, ge=1)
 
+    @field_validator("arg")
+    @classmethod
+    def _note_passwords(cls, arg: dict[str, Any]) -> dict[str, Any]:
+        passwords.note(arg)
+        return arg
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A worker gets its options by pickle, and must keep their passwords out of its messages too."""
+        super().__setstate__(state)
+        passwords.note(self.arg)
+
     def to_json(self) -> dict[str, Any]:
-        return self.model_dump() | {"arg": {key: literals.to_json(value) for key, value in self.arg.items()}}
+        """As the store keeps them: without passwords."""
+        arg = {key: literals.to_json(value) for key, value in passwords.hide(self.arg).items()}
+        return self.model_dump() | {"arg": arg}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Options":
@@ -191,4 +217,4 @@ def _explain(error: Any) -> str:
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"unknown {key} {error['input']!r}.{nearest(str(error['input']), choices)}"
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-    return f"{key.rstrip('_')} cannot be {str(error['input'])[:60]!r}: {reason}"
+    return f"{key.rstrip('_')} cannot be {str(passwords.hide(error['input']))[:60]!r}: {reason}"

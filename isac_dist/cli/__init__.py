@@ -1,14 +1,17 @@
 """The `isac` command. It parses, calls the Python API and prints; heavy imports wait until needed."""
 
+import contextlib
 import importlib
 import logging
 import pkgutil
 import sys
+from typing import Any, TextIO
 
 import typer
 
 from isac_dist.cli import commands
-from isac_dist.errors import InputError, IsacError
+from isac_dist.errors import ConsentError, InputError, IsacError
+from isac_dist.passwords import scrub
 
 app = typer.Typer(
     help="Optimise a policy on an expensive simulator, and keep every episode in SQL.",
@@ -30,10 +33,41 @@ class _Notices(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
+class _Scrubbed:
+    """A stream that shows no password, whether we write to it, or Typer, Ray or a simulator does."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(scrub(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main() -> None:
+    sys.stderr = _Scrubbed(sys.stderr)
     logging.getLogger("isac_dist").addHandler(_Notices(logging.WARNING))
-    try:
-        app(prog_name="isac")
-    except IsacError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    while True:
+        try:
+            app(prog_name="isac")
+        except IsacError as error:
+            if isinstance(error, ConsentError) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+                _ask(error)
+                continue  # Consent comes before any work, so the command can simply start again.
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _ask(error: ConsentError) -> None:
+    """Returns only if the user consents."""
+    from isac_dist.api import signatures
+
+    print(error.notice, file=sys.stderr)
+    with contextlib.suppress(typer.Abort):
+        if typer.confirm("It could do anything that you can. Run it?", err=True):
+            signatures.sign(error.fingerprints)
+            return
+    sys.exit(2)

@@ -14,6 +14,7 @@ Store = Annotated[
     str | None, option("A SQLite path or a PostgreSQL URL. Default: $ISAC_STORE, else isac.db.")
 ]
 Json = Annotated[bool, option("Print one JSON document on stdout.", "--json")]
+Trust = Annotated[bool, option("Allow the code that somebody else's run names or holds.", "--trust")]
 
 Iterations = Annotated[int | None, option("Budget: updates in all.")]
 Episodes = Annotated[int | None, option("Budget: episodes in all.")]

@@ -37,6 +37,9 @@ def run(
     steps_table: shared.StepsTable = None,
     arg: shared.Arguments = None,
     config: shared.Config = None,
+    or_resume: Annotated[
+        bool, option("If the store has a run of this name, continue it.", "--or-resume")
+    ] = False,
     target: Annotated[str | None, option("td: the parameters of the policy to evaluate.")] = None,
     behaviour: Annotated[list[str] | None, option("td: those of a policy that plays; repeatable.")] = None,
     rotate: Annotated[int | None, option("td: behaviours take turns of this many iterations.")] = None,
@@ -105,6 +108,12 @@ def resume(
     name: shared.Name,
     problem: Annotated[str | None, option("Where the simulator's file is now, if it has moved.")] = None,
     policy: Annotated[str | None, option("Likewise for a policy's file.")] = None,
+    features: Annotated[str | None, option("Likewise for the features' file.")] = None,
+    restart: Annotated[str | None, option("Likewise for the restart weights' file.")] = None,
+    arg: Annotated[
+        list[str] | None, option("An argument again, with its password; repeatable.", metavar="KEY=VALUE")
+    ] = None,
+    trust: shared.Trust = False,
     allow_changes: Annotated[bool, option("Go on although the code has changed.", "--allow-changes")] = False,
     iterations: shared.Iterations = None,
     episodes: shared.Episodes = None,
@@ -124,10 +133,11 @@ def resume(
 ) -> None:
     """Continue a run. Budgets are totals; with none, the run's own stands."""
     options = dict(locals())
-    if options.pop("handover"):
+    if handover:
         from isac_dist.actors.jobs import accept
 
-        options["store"], options["offered"] = accept(name, str(handover))
+        options["handover"] = accept(name, handover)
+        options["store"] = options["handover"].store
     _work(isac.resume, **options)
 
 

@@ -1,0 +1,56 @@
+"""What this user has run or allowed, kept as Jupyter keeps its trusted notebooks.
+
+Each signature is an empty file in the user's data folder, named by an HMAC under a key that lies there too.
+None is in a store, so no copy, import or edit of a store can bring trust with it.
+"""
+
+import contextlib
+import hmac
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import platformdirs
+
+_KEY_BYTES = 32
+
+# What could not be written down holds for as long as the process lives.
+_unwritten: set[tuple[Path, str]] = set()
+
+
+def sign(fingerprints: Iterable[str]) -> None:
+    folder = _folder()
+    for fingerprint in fingerprints:
+        try:
+            _make_key(folder)
+            _signature(folder, fingerprint).touch()
+        except OSError:
+            _unwritten.add((folder, fingerprint))
+
+
+def is_signed(fingerprint: str) -> bool:
+    folder = _folder()
+    with contextlib.suppress(OSError):
+        if _signature(folder, fingerprint).exists():
+            return True
+    return (folder, fingerprint) in _unwritten
+
+
+def _folder() -> Path:
+    return platformdirs.user_data_path("isac-dist", appauthor=False) / "trust"
+
+
+def _signature(folder: Path, fingerprint: str) -> Path:
+    return folder / hmac.digest((folder / "key").read_bytes(), fingerprint.encode(), "sha256").hex()
+
+
+def _make_key(folder: Path) -> None:
+    """It appears whole, and only once, however many runs start together."""
+    if (folder / "key").exists():
+        return
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as draft, contextlib.suppress(FileExistsError):
+        draft.write(secrets.token_bytes(_KEY_BYTES))
+        os.link(draft.name, folder / "key")
