@@ -1,5 +1,7 @@
 """Reading runs. Every query here uses a primary key, so its time does not grow with the store."""
 
+import contextlib
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +10,12 @@ import sqlalchemy as sa
 from isac_dist.errors import InputError, nearest
 from isac_dist.storage import liveness, schema
 from isac_dist.storage.database import Database, StoreError
-from isac_dist.storage.records import Batch, Iteration, RunRecord
+from isac_dist.storage.records import ALL_EPISODES, Batch, Iteration, RunRecord
 
 if TYPE_CHECKING:
     from isac_dist.arrays import Array
     from isac_dist.episodes import Episodes
+    from isac_dist.storage.old_chunks import OldChunks
 
 _CHUNKS_AT_ONCE = 16
 
@@ -35,7 +38,7 @@ _OVERLAPPING = (
     )
     .order_by(_chunks.first_episode)
 )
-_CHUNK_DATA = _OVERLAPPING.add_columns(_chunks.data).limit(_CHUNKS_AT_ONCE)
+_CHUNK_DATA = _OVERLAPPING.add_columns(_chunks.steps, _chunks.data).limit(_CHUNKS_AT_ONCE)
 _POLICIES = sa.select(_policies.policy, _policies.parameters).where(
     _policies.run == _RUN, _policies.policy >= _START, _policies.policy < _STOP
 )
@@ -116,13 +119,11 @@ class RunReader:
 
     def chunks(self, numbers: range) -> "Iterator[Episodes]":
         """Whichever of these episodes are stored, in order, a chunk at a time."""
-        from isac_dist.storage.codec import decode_episodes
-
         while numbers:
             rows = self.database.rows(_CHUNK_DATA, _span(self.name, numbers))
-            for first, count, data in rows:
+            for first, count, steps, data in rows:
                 start, stop = max(numbers.start - first, 0), min(numbers.stop - first, count)
-                episodes = decode_episodes(data)
+                episodes = self._unpacked(range(first, first + count), steps, data)
                 yield episodes if stop - start == count else episodes.part(start, stop)
                 numbers = range(first + count, numbers.stop)
             if len(rows) < _CHUNKS_AT_ONCE:
@@ -161,7 +162,47 @@ class RunReader:
 
         table = schema.arrays.c
         rows = self.database.rows(sa.select(table.data).where(table.run == self.name, table.name == name))
-        return decode_arrays(rows[0].data) if rows else None
+        with self._blaming(f"the learner's stored {name!r}"):
+            return decode_arrays(rows[0].data) if rows else None
+
+    def verify(self) -> None:
+        """Raise if any of the run's chunks or arrays is damaged."""
+        for _ in self.chunks(ALL_EPISODES):
+            pass
+        table = schema.arrays.c
+        for (name,) in self.database.rows(sa.select(table.name).where(table.run == self.name)):
+            self.arrays(name)
+
+    def _unpacked(self, numbers: range, steps: int, data: bytes) -> "Episodes":
+        import numpy as np
+
+        from isac_dist.storage import codec
+
+        with self._blaming(f"the chunk with episodes {numbers.start} to {numbers.stop - 1}"):
+            episodes = codec.decode_episodes(data)
+            fits = len(episodes) == len(numbers) and episodes.steps == steps
+            if not (fits and (episodes.numbers == np.arange(numbers.start, numbers.stop)).all()):
+                raise codec.DamageError("it does not hold the episodes that its row says")
+            if not codec.is_sealed(data):
+                self._old_chunks.check(episodes)
+        return episodes
+
+    @functools.cached_property
+    def _old_chunks(self) -> "OldChunks":
+        from isac_dist.storage.old_chunks import OldChunks
+
+        return OldChunks(self.database, self.name)
+
+    @contextlib.contextmanager
+    def _blaming(self, part: str) -> Iterator[None]:
+        from isac_dist.storage.codec import DamageError
+
+        try:
+            yield
+        except DamageError as damage:
+            raise StoreError(
+                f"in {self.database.location}, {part} of the run {self.name!r} is damaged: {damage.reason}"
+            ) from None
 
 
 def _span(run: str, numbers: range) -> dict[str, Any]:

@@ -54,8 +54,7 @@ def export_run(
             reader = RunReader(snapshot, name)
             run = Outgoing(reader)
             if kind == "store":
-                with Database(Location.of(target), create=True) as other:
-                    return arrival.copy_run(reader, other, name, steps_table)
+                return _copy(reader, Location.of(target), name, steps_table)
             export.write_log(run, Path(target).expanduser(), kind, overwrite)
             if pruned := [gap for gap in reader.missing(ALL_EPISODES) if gap.start == 0]:
                 _log.warning(f"the steps of the first {len(pruned[0]):,} episodes are not in the store")
@@ -124,9 +123,17 @@ def _move(origin: Location, run: str | None, location: Location, name: str | Non
         assert run is not None
         reader = RunReader(snapshot, run)
         name = reader.record().name if name is None else name
-        with Database(location, create=True) as database:
-            arrival.copy_run(reader, database, name, steps_table)
+        _copy(reader, location, name, steps_table)
     return name
+
+
+def _copy(reader: RunReader, location: Location, name: str, steps_table: bool) -> dict[str, int]:
+    """A damaged run is refused before the other store is touched."""
+    reader.verify()
+    if source := reader.record().options.get("source"):
+        RunReader(reader.database, source).verify()
+    with Database(location, create=True) as database:
+        return arrival.copy_run(reader, database, name, steps_table)
 
 
 def _named_problem(problem: Any, arg: Any) -> tuple[dict[str, Any], dict[str, Any]]:
