@@ -15,6 +15,7 @@ from isac_dist.storage.database import StoreError
 from isac_dist.storage.reader import list_runs
 from isac_dist.storage.scope import scope_of, spans_of
 from isac_dist.storage.snapshot import Snapshot
+from isac_dist.storage.sql_types import with_safe_types
 
 MAX_QUERY_LENGTH = 1_000_000
 
@@ -49,7 +50,8 @@ class _Rescannable:
 
 
 @contextlib.contextmanager
-def run_query(snapshot: Snapshot, sql: str) -> Iterator[pa.RecordBatchReader]:
+def run_query(snapshot: Snapshot, sql: str, for_printing: bool = False) -> Iterator[pa.RecordBatchReader]:
+    """`for_printing` gives dates, times and intervals as text."""
     faults: list[StoreError] = []
 
     @contextlib.contextmanager
@@ -59,17 +61,20 @@ def run_query(snapshot: Snapshot, sql: str) -> Iterator[pa.RecordBatchReader]:
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise (faults[0] if faults else InputError(f"the query failed: {error}")) from None
 
-    def batches(answer: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    def batches(answer: pa.RecordBatchReader, names: list[str]) -> Iterator[pa.RecordBatch]:
         with explained():
-            yield from answer
+            yield from (batch.rename_columns(names) for batch in answer)
 
     with duckdb.connect(config=_SEALED) as engine:
         with explained():
             for name, start in _streams(snapshot, _parse(engine, sql)).items():
                 engine.register(name, _Rescannable(start, faults))
-            answer = engine.sql(sql).to_arrow_reader(65_536)
+            relation = engine.sql(sql)
+            names = relation.columns
+            answer = with_safe_types(relation, for_printing).to_arrow_reader(65_536)
+        layout = pa.schema(field.with_name(name) for field, name in zip(answer.schema, names, strict=True))
         with contextlib.closing(answer):
-            yield pa.RecordBatchReader.from_batches(answer.schema, batches(answer))
+            yield pa.RecordBatchReader.from_batches(layout, batches(answer, names))
 
 
 def _parse(engine: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
@@ -78,13 +83,29 @@ def _parse(engine: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
     if sql.encode(errors="replace").decode() != sql:
         raise InputError("the query is not UTF-8 text")
     statements = engine.extract_statements(sql)
-    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+    if len(statements) != 1 or not _only_reads(engine, statements[0]):
         raise InputError("give one SELECT statement; a query cannot change the store")
     [(tree,)] = engine.execute("select json_serialize_sql(?)", [sql]).fetchall()
     try:
         return dict(json.loads(tree))
     except RecursionError:
         raise InputError("the query is nested too deeply") from None
+
+
+def _only_reads(engine: duckdb.DuckDBPyConnection, statement: duckdb.Statement) -> bool:
+    """A PIVOT that must first find its columns makes several statements of any that holds it.
+
+    That statement is a query if it can stand as a subquery. DuckDB gives no tree for it, so its scope is all.
+    """
+    if statement.type.name != "MULTI":
+        return statement.type == duckdb.StatementType.SELECT
+    text = statement.query.encode()
+    ends = [at for at, _ in duckdb.tokenize(statement.query) if text[at : at + 1] == b";"]
+    try:
+        engine.extract_statements(f"from (from ({text[: min(ends, default=len(text))].decode()}\n))")
+    except duckdb.ParserException:
+        return False
+    return True
 
 
 def _streams(snapshot: Snapshot, tree: dict[str, Any]) -> dict[str, Callable[[], pa.RecordBatchReader]]:

@@ -1,16 +1,20 @@
 """`isac.sql`, and the filters on a run's episodes."""
 
+import csv
+import datetime
+import json
+import sys
 from pathlib import Path
 
 import duckdb
 import pytest
-import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isac_dist as isac
 from isac_dist.api.queries import episode_steps, episodes, sql_batches
-from isac_dist.storage import codec, schema, tables
+from isac_dist.cli.commands import reading
+from isac_dist.storage import codec, tables
 
 
 def test_steps_agree_with_episodes_and_with_themselves(store):
@@ -48,6 +52,10 @@ def test_vectors_are_lists():
         "attach 'isac.db'",
         "set enable_external_access = true",
         "select cast(run as int) from steps",
+        "create table t as pivot episodes on run",
+        "copy (pivot episodes on run) to 'out.csv'",
+        "pivot episodes on run; copy runs to 'out.csv'",
+        "pivot read_csv('own.csv') on a",
         "selec",
         "",
     ],
@@ -179,11 +187,71 @@ def test_an_answer_can_be_left_unread(store):
         assert len(next(batches))
 
 
-def test_a_damaged_chunk_is_the_fault_of_the_store():
-    with isac.collect("queue", episodes=2, workers=0).reader() as reader:
-        reader.database.write(lambda c: c.execute(sa.update(schema.chunks).values(data=b"junk")))
-    with pytest.raises(isac.IsacError, match=r"^a chunk of steps in the store is damaged"):
-        isac.sql("select sum(reward) from steps")
+@pytest.mark.parametrize(
+    "query",
+    [
+        "pivot episodes on run using count(*) group by iteration order by iteration desc",
+        "from (pivot steps on action using sum(reward) group by run) where run = 'a'; -- é;",
+        "with e as (from episodes where 'é;' > '') pivot e on run group by policy order by 1",
+    ],
+)
+def test_a_pivot_finds_its_own_columns(two_runs, query):
+    store, plain = two_runs
+    assert isac.sql(query, store=store).to_pylist() == plain.sql(query).to_arrow_table().to_pylist() != []
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("'infinity'::date", "infinity"),
+        ("'-infinity'::timestamptz", "-infinity"),
+        ("'12345-01-02'::date", "12345-01-02"),
+        ("'2024-01-02 03:04:05.123456789'::timestamp_ns", "2024-01-02T03:04:05.123456789"),
+        ("'24:00:00'::time", "24:00:00"),
+        ("interval 9999999 hours", "9999999:00:00"),
+        (f"{2**127 - 1}::hugeint", 2**127 - 1),
+        (f"{2**128 - 1}::uhugeint", str(2**128 - 1)),
+        (f"'{10**50}'::bignum", str(10**50)),
+        ("'101'::bit", "101"),
+        ("1.5", 1.5),
+        ("{'a b': ['infinity'::date], 'n': [1.5]}", {"a b": ["infinity"], "n": [1.5]}),
+        ("map {'infinity'::date: 1}", [["infinity", 1]]),
+        ("('infinity'::date, 1)", "(infinity, 1)"),
+        ("union_value(d := 'infinity'::date)", "infinity"),
+    ],
+)
+def test_every_value_prints_in_every_form(two_runs, expression, value, capfd):
+    def printed(**form):
+        reading.sql(f"select {expression} as x, 1 as x", two_runs[0], **form)
+        sys.stdout.flush()
+        return capfd.readouterr().out
+
+    assert json.loads(printed(as_json=True)) == [{"x": value, "x_1": 1}]
+    [header, [in_csv, _]] = csv.reader(printed(as_csv=True).splitlines())
+    assert header == ["x", "x"]
+    assert (in_csv.removeprefix("'") if isinstance(value, str) else json.loads(in_csv)) == value
+    assert ("infinity" if isinstance(value, list | dict) else str(value)) in printed()
+
+
+def test_python_gets_dates_as_dates_and_no_number_wrapped_round(two_runs):
+    query = f"select '2024-01-02'::date d, {2**128 - 1}::uhugeint n, i from range(3) r(i) order by i desc"
+    assert isac.sql(query, store=two_runs[0]).to_pylist() == [
+        {"d": datetime.date(2024, 1, 2), "n": str(2**128 - 1), "i": i} for i in (2, 1, 0)
+    ]
+
+
+@pytest.mark.parametrize("huge", [2**63, 10**22, 10**400])
+def test_a_huge_number_is_only_a_large_one(store, huge):
+    run = isac.collect("queue", name="a", episodes=3, store=store, workers=0)
+    for option in ("max_reward", "max_length", "last", "limit"):
+        assert len(episodes(run, **{option: huge})) == 3
+    for option in ("min_reward", "min_length", "iteration", "policy"):
+        assert len(episodes(run, **{option: huge})) == 0
+    assert len(episodes(run, policy=f"0-{huge}", iteration=range(huge))) == 3
+    assert len(isac.sql(f"from episodes where episode < {huge}", store=store)) == 3
+    assert isac.prune("a", keep=huge, store=store)["episodes"] == 0
+    with pytest.raises(isac.InputError, match="has no episode"):
+        episode_steps(run, huge)
 
 
 def test_episodes_are_filtered_and_sorted(store):

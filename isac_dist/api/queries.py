@@ -1,6 +1,7 @@
 """Questions about a whole store. None of them runs code that the store names."""
 
 import contextlib
+import decimal
 import math
 import numbers
 import re
@@ -13,6 +14,7 @@ from isac_dist.errors import InputError, nearest
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import DEFAULT_STORE, Location, StoreName
 from isac_dist.storage.reader import RunReader, list_runs
+from isac_dist.storage.records import ALL_EPISODES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,12 +42,14 @@ def sql(query: str, *, store: StoreName = None) -> "pa.Table":
 
 
 @contextlib.contextmanager
-def sql_batches(query: str, *, store: StoreName = None) -> "Iterator[pa.RecordBatchReader]":
-    """The same as a stream, for answers too large to hold."""
+def sql_batches(
+    query: str, *, store: StoreName = None, for_printing: bool = False
+) -> "Iterator[pa.RecordBatchReader]":
+    """The same as a stream, for answers too large to hold. `for_printing` gives dates and times as text."""
     from isac_dist.storage.query import run_query
     from isac_dist.storage.snapshot import Snapshot
 
-    with Snapshot(Location.of(store)) as snapshot, run_query(snapshot, query) as batches:
+    with Snapshot(Location.of(store)) as snapshot, run_query(snapshot, query, for_printing) as batches:
         yield batches
 
 
@@ -72,9 +76,9 @@ def episodes(
         "iteration": _ends("iteration", iteration),
         "policy": _ends("policy", policy),
         "total_reward": (_number("min_reward", min_reward), _number("max_reward", max_reward)),
-        "length": (_count("min_length", min_length), _count("max_length", max_length)),
+        "length": (count_of("min_length", min_length), count_of("max_length", max_length)),
     }
-    selection = Selection(bounds, _SORTS[sort], descending, _count("limit", limit), _count("last", last))
+    selection = Selection(bounds, _SORTS[sort], descending, count_of("limit", limit), count_of("last", last))
     with run.reader() as reader:
         reader.record()
         return select_episodes(reader, selection)
@@ -84,7 +88,7 @@ def episode_steps(run: Run, episode: int) -> "pa.Table":
     """One episode's rows of `steps`."""
     from isac_dist.storage import tables
 
-    first = _count("episode", episode) or 0
+    first = count_of("episode", episode) or 0
     spans = {run.name: [range(first, first + 1)]}
     with run.reader() as reader:
         if len(steps := tables.step_stream(reader.database, [reader.record()], spans).read_all()):
@@ -96,21 +100,26 @@ def episode_steps(run: Run, episode: int) -> "pa.Table":
 
 def _ends(option: str, among: Among) -> tuple[int | None, int | None]:
     if isinstance(among, range) and among.step == 1:
-        return _count(option, among.start), _count(option, among.stop - 1)
+        return count_of(option, among.start), count_of(option, among.stop - 1)
     if not isinstance(among, str):
-        return _count(option, among), _count(option, among)
-    if not (match := re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", among)):
+        return count_of(option, among), count_of(option, among)
+    if not (match := re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", among)):
         raise InputError(f"{option} must be a number or a range such as 3-7, not {among!r}")
-    return int(match[1]), int(match[2] or match[1])
+    # By way of Decimal, since `int` refuses text of more than 4,300 digits.
+    first, last = (int(decimal.Decimal(end or match[1])) for end in match.groups())
+    return count_of(option, first), count_of(option, last)
 
 
-def _count(option: str, value: Any) -> int | None:
-    if value is not None and not (isinstance(value, numbers.Integral) and 0 <= int(value) < 2**62):
+def count_of(option: str, value: Any) -> int | None:
+    """No store counts past ALL_EPISODES, so all greater numbers mean the same, and SQL can hold that one."""
+    if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= 0):
         raise InputError(f"{option} must be a whole number from 0, not {value!r}")
-    return None if value is None else int(value)
+    return None if value is None else min(int(value), ALL_EPISODES.stop)
 
 
 def _number(option: str, value: Any) -> float | None:
+    if isinstance(value, int):
+        value = float(decimal.Decimal(value))  # Infinite where `float` alone would raise.
     if value is not None and (not isinstance(value, numbers.Real) or math.isnan(value)):
         raise InputError(f"{option} must be a number, not {value!r}")
     return None if value is None else float(value)

@@ -1,6 +1,6 @@
 """Making room in a store."""
 
-from isac_dist.errors import InputError
+from isac_dist.api.queries import count_of
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.reader import RunReader
@@ -18,7 +18,6 @@ def prune(name: str, *, store: StoreName = None, keep: int | None = None) -> dic
 
     What a resume needs always stays, as do the last `keep` episodes and every row of the other tables.
     """
-    if keep is not None and not (isinstance(keep, int) and keep >= 0):
-        raise InputError(f"keep must be a number of episodes, not {keep!r}")
+    keep = count_of("keep", keep)
     with Database(Location.of(store)) as database:
         return prune_run(database, RunReader(database, name).record(), keep)

@@ -1,9 +1,9 @@
 """Tables for people and JSON for programs."""
 
-import contextlib
 import itertools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
@@ -38,22 +38,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_batches(batches: "pa.RecordBatchReader", form: str, rows_shown: int | None = ROWS_SHOWN) -> None:
     """The forms "json" and "csv" are streamed whole; a "table" shows the first rows."""
-    names, plain = batches.schema.names, map(_plain, filter(len, batches))
+    names, filled = batches.schema.names, filter(len, batches)
     # Waiting for the first batch lets most failing queries fail before anything is printed.
-    filled = itertools.chain(list(itertools.islice(plain, 1)), plain)
+    ready = itertools.chain(list(itertools.islice(filled, 1)), filled)
     if form == "json":
-        opening = "["
-        for batch in filled:
-            sys.stdout.write(opening + _json(batch.rename_columns(_distinct(names)).to_pylist())[1:-1])
+        opening, keys = "[", _distinct(names)
+        for batch in ready:
+            sys.stdout.write(
+                opening + _json([dict(zip(keys, row, strict=True)) for row in _rows(batch)])[1:-1]
+            )
             opening = ","
         print("]" if opening == "," else "[]")
     elif form == "csv":
         from isac_dist.storage.exchange.spreadsheet import write_csv
 
-        write_csv(sys.stdout.buffer, names, map(_flat, filled))
+        write_csv(sys.stdout.buffer, names, map(_flat, ready))
     else:
-        parts = (batch[start : start + 256] for batch in filled for start in range(0, len(batch), 256))
-        rows = (row for part in parts for row in zip(*(c.to_pylist() for c in part.columns), strict=True))
+        parts = (batch[start : start + 256] for batch in ready for start in range(0, len(batch), 256))
+        rows = (row for part in parts for row in _rows(part))
         print_table(names, itertools.islice(rows, rows_shown))
         if next(rows, None):
             print(f"These are the first {rows_shown} rows; --csv or --json gives them all.", file=sys.stderr)
@@ -80,19 +82,25 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{name}_{n}" if (n := names[:i].count(name)) else name for i, name in enumerate(names)]
 
 
-def _plain(batch: "pa.RecordBatch") -> "pa.RecordBatch":
-    """DuckDB gives sums of integers as decimals, which would print as text."""
-    import pyarrow as pa
+def _rows(batch: "pa.RecordBatch") -> Iterator[tuple[Any, ...]]:
+    return zip(*map(_values, batch.columns), strict=True)
 
-    def plain(column: pa.Array) -> pa.Array:
-        if not pa.types.is_decimal(column.type):
-            return column
-        with contextlib.suppress(pa.ArrowInvalid):
-            if column.type.scale == 0:
-                return column.cast(pa.int64())
-        return column.cast(pa.float64())
 
-    return pa.record_batch(list(map(plain, batch.columns)), names=batch.schema.names)
+def _values(column: "pa.Array") -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    return list(map(_plain, values)) if "decimal" in str(column.type) else values
+
+
+def _plain(value: Any) -> Any:
+    """DuckDB gives sums of integers, and numbers such as 1.5, as decimals, which would print as text."""
+    match value:
+        case Decimal():
+            return int(value) if value.as_tuple().exponent == 0 else float(value)
+        case list() | tuple():
+            return list(map(_plain, value))
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+    return value
 
 
 def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
@@ -100,15 +108,13 @@ def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
     import pyarrow as pa
 
     def text(value: Any) -> str | None:
-        return None if value is None else _json(value).strip('"')
+        return value if value is None or isinstance(value, str) else _json(value).strip('"')
 
     def flat(column: pa.Array) -> pa.Array:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         simple = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_string
-        return (
-            column
-            if any(test(kind) for test in simple)
-            else pa.array(map(text, column.to_pylist()), pa.string())
-        )
+        if any(test(kind) for test in (*simple, pa.types.is_decimal)):
+            return column
+        return pa.array(map(text, _values(column)), pa.string())
 
     return pa.record_batch(list(map(flat, batch.columns)), names=batch.schema.names)

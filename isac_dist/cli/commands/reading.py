@@ -79,7 +79,7 @@ def sql(
     from isac_dist.cli.output import print_batches
 
     form = _form(as_csv, as_json)
-    with sql_batches(query, store=store) as batches:
+    with sql_batches(query, store=store, for_printing=True) as batches:
         print_batches(batches, form)
 
 
