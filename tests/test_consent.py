@@ -18,6 +18,8 @@ from isac_dist import references
 from isac_dist.actors.bundle import KEPT_AS, Bundle
 from isac_dist.api import consent
 from isac_dist.errors import ConsentError
+from isac_dist.options import CODE_OPTIONS
+from isac_dist.problems.loading import BUILT_IN, load_problem
 from isac_dist.storage.codec import encode_arrays
 from tests.support import COMMAND
 
@@ -80,6 +82,13 @@ def test_what_is_built_in_needs_no_consent(become, problem, arg):
     )
     become("colleague")
     assert len(resume().history()) == 2
+
+
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_the_code_that_built_in_problems_choose_is_built_in(problem):
+    defaults = load_problem(problem, {}).defaults
+    tables = [defaults, *(table for table in defaults.values() if isinstance(table, dict))]
+    assert not [text for table in tables for key in CODE_OPTIONS if consent.is_code(text := table.get(key))]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from isac_dist.storage.records import RunRecord
 
 # Wider than what any loader takes for code: a Python file, or a colon before anything but numbers.
 _NAMES_CODE = re.compile(r"\.py|:(?!\s*(?:[-+]?[\d.][-+\d.,e\s]*)?(?:\+|$))", re.IGNORECASE)
-_SHIPPED = ("isac_dist.problems.inventory:smooth_reorder",)
+_SHIPPED = ("isac_dist.problems.inventory:smooth_reorder", "isac_dist.problems.gridworld:stripes")
 _FILES_SHOWN = 20
 
 
