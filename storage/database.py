@@ -110,6 +110,9 @@ class Database:
         with self._take_turn(), self._engine.begin() as connection:
             if self.location.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # A frozen process must not hold a run's row for ever. A pooler shares what is not LOCAL.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
             yield connection
 
     def _take_turn(self) -> contextlib.AbstractContextManager[None]:
@@ -207,18 +210,15 @@ def _engine(location: Location) -> sa.Engine:
     if location.path:
         # isolation_level=None stops the driver from opening transactions that take their lock too late.
         settings: dict[str, Any] = {"isolation_level": None, "timeout": PATIENCE}
-        setup = "PRAGMA synchronous=FULL"
     else:
         settings = {key: value for key, value in _CONNECTING.items() if key not in location.url.query}
-        # A frozen process must not hold a run's row for ever.
-        setup = "SET idle_in_transaction_session_timeout = '20s'"
+        settings["prepare_threshold"] = None  # Behind a pooler, each transaction may get another session.
+        settings["client_encoding"] = "utf8"  # Otherwise a SQL_ASCII database answers in bytes.
     engine = sa.create_engine(location.url, connect_args=settings, json_serializer=compact, pool_size=1)
-
-    @sa.event.listens_for(engine, "connect")
-    def set_up(connection: Any, _: Any) -> None:
-        connection.execute(setup)
-        connection.commit()
-
+    if location.path:
+        sa.event.listen(
+            engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous=FULL")
+        )
     return engine
 
 

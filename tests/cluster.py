@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from isac_dist.actors.local_ray import quiet
+from tests.postgres import free_port
 from tests.support import wait_until
 
 _SMALL = "--object-store-memory=80000000", "--min-worker-port=0", "--max-worker-port=0"
@@ -30,11 +30,6 @@ node.Node(settings, head=False, spawn_reaper=False)
 print("runtime started")
 signal.pause()
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def kill_family(process):
@@ -58,6 +53,7 @@ class Cluster:
             self.environment = os.environ | {
                 "RAY_AUTH_TOKEN": secrets.token_hex(16),
                 "RAY_TMPDIR": str(self.folder),
+                "XDG_DATA_HOME": str(self.folder / "data"),  # The cluster has signed nothing.
                 "RAY_enable_worker_prestart": "0",
                 "RAY_raylet_start_wait_time_s": "120",  # On a busy machine, 30 is too few.
                 "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

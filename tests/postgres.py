@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL server on loopback, from the server's own binaries."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -9,6 +10,8 @@ import tempfile
 from pathlib import Path
 
 import psycopg
+
+from tests.support import wait_until
 
 PASSWORD = "hunter2-never-shown"
 
@@ -22,6 +25,15 @@ def find_binaries():
     return next((folder for folder in folders if (folder / "initdb").exists()), None)
 
 
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Postgres:
     def __init__(self, binaries, *settings):
         self._binaries, self._settings, self._names = binaries, settings, itertools.count()
@@ -30,8 +42,7 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self.folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._run("initdb", "-U", "isac", "--pwfile=password", "-A", "password", "-E", "UTF8", "-N", "data")
         self.start()
 
@@ -47,6 +58,30 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
+
+    @contextlib.contextmanager
+    def pooled(self, program, url):
+        """The same database through PgBouncer, which gives each transaction the next of its sessions."""
+        port = free_port()
+        (self.folder / "users").write_text(f'"isac" "{PASSWORD}"')
+        (self.folder / "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        settings = {"cwd": self.folder, "user": self._user, "stderr": subprocess.DEVNULL}
+        pooled = url.replace(f":{self.port}/", f":{port}/")
+
+        def answers():
+            with contextlib.suppress(psycopg.OperationalError), psycopg.connect(pooled):
+                return True
+
+        with subprocess.Popen([program, "pool.ini"], **settings) as pooler:
+            try:
+                wait_until(answers)
+                yield pooled
+            finally:
+                pooler.kill()
 
     def start(self):
         settings = (

@@ -1,6 +1,7 @@
 """A real cluster of several nodes, with PostgreSQL."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,8 +10,8 @@ import pytest
 import yaml
 
 import isac_dist as isac
-from tests.cluster import Cluster, free_port
-from tests.postgres import PASSWORD
+from tests.cluster import Cluster
+from tests.postgres import PASSWORD, free_port
 from tests.rig import Rig
 from tests.support import COMMAND, contents, iterations_done, wait_until
 
@@ -28,6 +29,7 @@ def cluster():
 
 
 def command(cluster, *words, status=0, **settings):
+    settings = {"XDG_DATA_HOME": os.environ["XDG_DATA_HOME"]} | settings
     done = subprocess.run(
         [*COMMAND, *words], env=cluster.environment | settings, capture_output=True, text=True, timeout=300
     )
@@ -39,6 +41,7 @@ def command(cluster, *words, status=0, **settings):
 MODEL = """
 from pathlib import Path
 from gymnasium.spaces import Discrete
+from isac_dist import Simulator
 from parts.prices import PRICE
 
 observation_space, action_space = Discrete(3), Discrete(2)
@@ -51,7 +54,13 @@ def reset(rng):
 def step(state, action, rng):
     from noise import draw
     return state + 1, action * (DEMAND - PRICE) + draw(rng, SPREAD), state == 1
+
+def shop(dsn):
+    assert len(dsn) == 41
+    return Simulator(reset, step, observation_space, action_space)
 """
+ARG_PASSWORD = "the-simulators-own"
+DSN = f"postgresql://me:{ARG_PASSWORD}@erp/db"
 FILES = {
     "shop.py": MODEL,
     "parts/prices.py": "PRICE = 2.0",
@@ -62,25 +71,33 @@ FILES = {
 }
 
 
-def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres):
+def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres, tmp_path):
     for name, text in FILES.items():
         Path("laptop", name).parent.mkdir(parents=True, exist_ok=True)
         Path("laptop", name).write_text(text)
-    store, problem, features = postgres.new_database(), "laptop/shop.py", "laptop/critic.py:features"
-    options = {"algorithm": "isac", "batch": 4, "window": 16, "features": features}
-    isac.optimize(problem, name="calm", iterations=12, workers=0, **options)
+    store, problem, features = postgres.new_database(), "laptop/shop.py:shop", "laptop/critic.py:features"
+    options = {"algorithm": "isac", "batch": 4, "window": 16, "features": features, "fresh": 0}
+    isac.optimize(problem, name="calm", iterations=12, workers=0, arg={"dsn": DSN}, **options)
     job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--workers=2", "--json"
     flags = [f"--{key}={value}" for key, value in (options | {"name": "-a b", "iterations": 9}).items()]
-    submitted = command(cluster, "run", problem, *flags, *job, "--include=laptop/spread.num")
+    submitted = command(
+        cluster, "run", problem, *flags, *job, "--include=laptop/spread.num", f"--arg=dsn={DSN}"
+    )
     shutil.rmtree("laptop")
     assert json.loads(submitted.stdout)["status"] == "running"
     run = isac.open_run("-a b", store=store)
     wait_until(lambda: "has 1 CPUs, and the run asks for 2" in str(run.summary()["message"]))
     wait_until(lambda: run.status != "running")
     assert (run.status, iterations_done("-a b", store)) == ("done", 9), run.summary()["message"]
-    command(cluster, "resume", "--iterations=12", "--workers=0", f"--store={store}", "--", "-a b")
+    again = "--iterations=12", "--workers=0", f"--store={store}", "--", "-a b"
+    assert "--trust" in command(cluster, "resume", *again, status=2, XDG_DATA_HOME=str(tmp_path)).stderr
+    command(cluster, "resume", "--iterations=10", *job, "--", "-a b", ISAC_ARG_DSN=DSN)
+    wait_until(lambda: run.status != "running")
+    assert (run.status, iterations_done("-a b", store)) == ("done", 10), run.summary()["message"]
+    command(cluster, "resume", f"--arg=dsn={DSN}", *again)
     assert contents("-a b", store) == contents("calm")
     assert "--handover" in cluster.logs() and PASSWORD not in cluster.logs()
+    assert ARG_PASSWORD not in cluster.logs() + str(run.record())
 
 
 def test_what_cannot_work_is_refused_before_anything_is_stored(cluster):

@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import gymnasium
 import psutil
 import pytest
 
@@ -22,6 +23,7 @@ from isac_dist.actors.pool import LocalPool
 from isac_dist.actors.staffing import Staffing
 from isac_dist.errors import OwnershipError
 from isac_dist.experiment import Experiment
+from isac_dist.problems.queue import queue
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location
 from isac_dist.storage.ownership import take_over
@@ -77,6 +79,28 @@ def test_files_that_are_too_large_or_hold_the_password_are_refused():
         require_no_password(
             gather(experiment, ["settings.py"], None), Location.of("postgresql://me:secret@db/isac")
         )
+    Experiment.new({"problem": lambda password: queue(), "arg": {"password": "open sesame"}})
+    write({"run.toml": '[arg]\npassword = "open sesame"'})
+    with pytest.raises(isac.InputError, match=r"run\.toml holds the password of an argument"):
+        require_no_password(gather(experiment, ["run.toml"], None), Location.of("isac.db"))
+
+
+def test_the_drivers_simulator_is_closed_however_a_run_ends():
+    closed = []
+
+    class Closing(gymnasium.Wrapper):
+        def __init__(self):
+            super().__init__(gymnasium.make("CartPole-v1"))
+
+        def close(self):
+            closed.append(self)
+
+    options = {"name": "a", "algorithm": "is", "batch": 2, "iterations": 1, "workers": 0}
+    isac.optimize(Closing, **options)
+    isac.resume("a", problem=Closing, iterations=2, workers=0)
+    with pytest.raises(isac.InputError, match="already a run"):
+        isac.optimize(Closing, **options)
+    assert len(closed) == len(set(closed)) == 3
 
 
 def test_a_worker_accepts_only_the_store_of_its_lease(store):
@@ -144,7 +168,7 @@ def test_connections_that_drop_in_every_kind_of_commit(postgres):
         isac.optimize(store=cable.through(store), **options)
     assert isac.open_run("a", store=store).status == "done"
     isac.optimize(**options)
-    assert len(cable.cuts) < 750 and contents("a", store) == contents("a")
+    assert len(cable.cuts) < 785 and contents("a", store) == contents("a")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
