@@ -7,9 +7,9 @@ import socket
 from collections.abc import Iterator
 
 import ray
-from ray._private import services
 
 from isac_dist.actors.local_ray import discreet
+from isac_dist.actors.ray_internals import private
 from isac_dist.errors import InputError, IsacError
 from isac_dist.storage.location import Location
 
@@ -35,7 +35,7 @@ def joined(address: str | None, location: Location) -> Iterator[int | None]:
 def reachable(address: str | None) -> str:
     """The head's HOST:PORT. Left to itself, Ray tries a wrong one for many minutes."""
     try:
-        found = services.canonicalize_bootstrap_address(address or "auto") or ""
+        found = private("services", "canonicalize_bootstrap_address")(address or "auto") or ""
         host, _, port = found.rpartition(":")
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (ValueError, OverflowError):

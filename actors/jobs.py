@@ -17,6 +17,7 @@ import ray
 
 from isac_dist import literals, passwords
 from isac_dist.actors.cluster import TOKEN_ADVICE, reachable
+from isac_dist.actors.ray_internals import private
 from isac_dist.actors.scratch import changed
 from isac_dist.errors import InputError, IsacError
 from isac_dist.options import Placement
@@ -154,7 +155,7 @@ def _entrypoint(name: str, handover: Handover, placement: Placement) -> str:
 def _cipher() -> Any:
     """Its key comes from the cluster's token, the one secret that both ends have."""
     from cryptography.fernet import Fernet
-    from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
-    token = "".join(get_auth_headers_if_auth_enabled({}).values())
+    headers = private("authentication.http_token_authentication", "get_auth_headers_if_auth_enabled")
+    token = "".join(headers({}).values())
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(f"isac-dist store {token}".encode()).digest()))

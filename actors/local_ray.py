@@ -1,6 +1,7 @@
 """A Ray instance on this machine that listens on loopback only and contacts nothing."""
 
 import contextlib
+import ipaddress
 import logging
 import os
 import secrets
@@ -8,7 +9,11 @@ import site
 from collections.abc import Iterator
 from pathlib import Path
 
-from isac_dist.actors.scratch import changed, private_folder
+import psutil
+
+from isac_dist.actors.ray_internals import replaced, unsupported
+from isac_dist.actors.scratch import changed, private_folder, session_folder
+from isac_dist.errors import IsacError
 
 _QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on the loopback address.
@@ -19,6 +24,8 @@ _QUIET = {
 # Ray reads a process's token once, so every instance that this process starts gets the same one.
 _TOKEN = secrets.token_hex(32)
 
+_log = logging.getLogger(__name__)
+
 
 @contextlib.contextmanager
 def local_ray(cpus: int) -> Iterator[None]:
@@ -28,22 +35,54 @@ def local_ray(cpus: int) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with quiet(), _lean():
+    with session_folder() as folder:
         try:
-            ray.init(
-                address="local",
-                num_cpus=cpus,
-                include_dashboard=False,
-                object_store_memory=80 * 2**20,
-                logging_level=logging.ERROR,
-            )
-        except BaseException:
+            with quiet():
+                _start_or_retry(cpus, folder)
+            for node in ray.nodes():
+                if not ipaddress.ip_address(address := node["NodeManagerAddress"]).is_loopback:
+                    raise unsupported(f"it listens on {address}")
+            yield
+        finally:
             ray.shutdown()
-            raise
+
+
+def _start_or_retry(cpus: int, folder: Path) -> None:
+    """On a busy machine Ray gives up after a fixed 30 s, with a plain Exception."""
     try:
-        yield
-    finally:
+        _start(cpus, folder)
+    except Exception:
+        _log.warning("Ray did not start; trying once more")
+        try:
+            _start(cpus, folder)
+        except Exception as error:
+            cause = " ".join(str(error).split()).partition(". ")[0].rstrip(".") or type(error).__name__
+            raise IsacError(
+                f"Ray did not start: {cause}. Its logs are in {folder}. --workers 0 works without Ray."
+            ) from error
+
+
+def _start(cpus: int, folder: Path) -> None:
+    import ray
+
+    earlier = set(psutil.Process().children())
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=80 * 2**20,
+            logging_level=logging.ERROR,
+            _temp_dir=str(folder),
+        )
+    except BaseException:
         ray.shutdown()
+        # That does not reach the processes of a node that is half started. Each names its folder.
+        for child in set(psutil.Process().children()) - earlier:
+            with contextlib.suppress(psutil.Error):
+                if any(str(folder) in word for word in child.cmdline()):
+                    child.kill()
+        raise
 
 
 @contextlib.contextmanager
@@ -53,15 +92,13 @@ def quiet() -> Iterator[None]:
     A head asks the cloud metadata addresses which cloud it is on, even with usage reports off, unless
     ~/ray_bootstrap_config.yaml exists. So it gets a private home that holds that file.
     """
-    from ray._private import ray_constants
-
     own_token = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
     token_file = Path.home() / ".ray" / "auth_token"
     token = {"RAY_AUTH_TOKEN_PATH": str(token_file)} if token_file.exists() else {"RAY_AUTH_TOKEN": _TOKEN}
-    home = {"HOME": _private_home(), "PYTHONUSERBASE": site.getuserbase()}
+    home = dict.fromkeys(("HOME", "USERPROFILE"), _private_home()) | {"PYTHONUSERBASE": site.getuserbase()}
     with (
         changed(os.environ, _QUIET | home | ({} if own_token else token)),
-        changed(vars(ray_constants), {"ENABLE_RAY_CLUSTER": False}),  # Ray read it when it was imported.
+        replaced("ray_constants", "ENABLE_RAY_CLUSTER", False),  # Ray read it when it was imported.
         discreet(),
     ):
         yield
@@ -74,34 +111,10 @@ def discreet() -> Iterator[None]:
     Ray would record the command line, which may hold the store's password; and under `uv run` it would
     upload the working folder and put workers in the copy.
     """
-    from ray._private import ray_constants, utils
-
     with (
         changed(os.environ, {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}),
-        changed(vars(ray_constants), {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}),
-        changed(vars(utils), {"get_entrypoint_name": lambda: "isac"}),
-    ):
-        yield
-
-
-@contextlib.contextmanager
-def _lean() -> Iterator[None]:
-    """Without the dashboard's and the autoscaler's processes, which `ray.init` has no option to leave out.
-
-    One machine has no use for them, and they and the agent's extras slow the start.
-    """
-    from ray._private import node, utils
-
-    class LeanNode(node.Node):
-        def start_monitor(self) -> None:
-            pass
-
-        def start_api_server(self, *_: object, **__: object) -> None:
-            self._webui_url = ""
-
-    with (
-        changed(vars(node), {"Node": LeanNode}),
-        changed(vars(utils), {"get_dashboard_dependency_error": ImportError}),
+        replaced("ray_constants", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        replaced("utils", "get_entrypoint_name", lambda: "isac"),
     ):
         yield
 

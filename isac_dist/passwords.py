@@ -73,6 +73,8 @@ def _hide(value: Any, name: str, found: list[str], depth: int = 0) -> Any:
 
     if type(value) is dict:
         return {_hide(key, "", found): _hide(item, str(key), found, depth + 1) for key, item in value.items()}
+    if name == "dict" and type(value) is list and all(type(p) is list and len(p) == 2 for p in value):
+        return [[key, _hide(item, str(key), found, depth + 1)] for key, item in value]  # As a store has one.
     if type(value) in (list, tuple):
         return type(value)(_hide(item, name, found, depth + 1) for item in value)
     if name and _is_password(name, value):

@@ -14,7 +14,7 @@ from tests.support import COMMAND, cli, cli_json
 def test_run_show_runs_and_sql():
     assert cli_json("runs") == []
     words = "run", "queue", "--name", "[b]x", "--algorithm", "isac", "--initial", 60, "--iterations", 3
-    done = cli(*words, "--workers", 0, "--arg", "price=35")
+    done = cli(*words, "--workers", 0, "--arg", "price=35", "--fresh", 0)
     assert "cost 3561.37 at [36.3348]" in done.stdout and "[b]x: done" in done.stdout and "ESS" in done.stderr
     shown = cli_json("show", "[b]x")
     assert list(shown)[:4] == ["name", "status", "parameters", "history"]

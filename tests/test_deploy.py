@@ -95,10 +95,12 @@ def test_the_rayjobs_pods_fit_kubernetes_schema():
 
 def test_the_rayjobs_entrypoint_starts_and_then_resumes():
     entrypoint = load("rayjob.yaml")["spec"]["entrypoint"].replace("--address auto", "--workers 0")
+    entrypoint = entrypoint.replace(" queue ", " isac_dist.problems.queue:queue --fresh 0 ")  # As one's own.
     for iterations in ("2", "4"):
-        done = run("bash", "-c", entrypoint.replace("200", iterations), ISAC_STORE="isac.db")
+        container = {"ISAC_STORE": "isac.db", "XDG_DATA_HOME": str(Path(iterations).absolute())}
+        done = run("bash", "-c", entrypoint.replace("200", iterations), **container)
         assert done.returncode == 0, done.stderr
-    isac.optimize("queue", name="whole", algorithm="isac", lag=1, iterations=4, workers=0)
+    isac.optimize("queue", name="whole", algorithm="isac", lag=1, iterations=4, workers=0, fresh=0)
     assert contents("demo") == contents("whole")
 
 

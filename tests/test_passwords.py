@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import isac_dist as isac
 from isac_dist import passwords
+from isac_dist.literals import to_json
 from tests.support import cli
 
 SECRET = "hunter2"
@@ -51,6 +52,7 @@ def leaks():
         (r"host=db password = 'a b\' c' user=me", "host=db password = *** user=me"),
         ("Server=db;PWD={a;b c};Uid=me", "Server=db;PWD=***;Uid=me"),
         ('{"password": "x", "ssl": true}', '{"password": ***, "ssl": true}'),
+        (to_json({"db": {"password": "x"}}), to_json({"db": {"password": "***"}})),
         (Path(DSN), Path("postgresql:/sim:***@host/db")),
         ({"db_password": 1234, "api_key": "k"}, {"db_password": "***", "api_key": "***"}),
         ([({"db": {"Password": "x", "port": 1}},)], [({"db": {"Password": "***", "port": 1}},)]),

@@ -37,6 +37,10 @@ class Permitted(NamedTuple):
     """Whether the files are the store's copy."""
     fingerprints: list[str]
 
+    def source(self, key: str) -> Any:
+        """What to load for an option: the object, or else the text."""
+        return self.objects.get(key, getattr(self.options, key))
+
 
 class _Item(NamedTuple):
     """One thing that decides what runs. `value` is JSON."""
