@@ -17,7 +17,12 @@ def chain(states, actions, steps):
         return (state + action + int(3 * rng.random())) % states, rng.random() + (action == state), False
 
     return isac.Simulator(
-        lambda rng: int(states * rng.random()), step, Discrete(states), Discrete(actions), steps
+        lambda rng: int(states * rng.random()),
+        step,
+        Discrete(states),
+        Discrete(actions),
+        steps,
+        compiled=True,
     )
 
 
@@ -26,7 +31,7 @@ def wide(width):
         return 0.9 * state + rng.standard_normal(width), state[0] * action, False
 
     space = Box(-np.inf, np.inf, (width,), np.float64)
-    return isac.Simulator(lambda rng: rng.standard_normal(width), step, space, Discrete(2), 50)
+    return isac.Simulator(lambda rng: rng.standard_normal(width), step, space, Discrete(2), 50, compiled=True)
 
 
 CASES = {  # The problem, how many policies play, and how many episodes in all.

@@ -33,7 +33,9 @@ def drifting(width, actions, length):
         return 0.9 * x + 0.2 * push + 0.3 * rng.standard_normal(width), -((x[0] - 1) ** 2), False
 
     space = Box(-np.inf, np.inf, (width,), float)
-    return isac.Simulator(lambda rng: rng.standard_normal(width), step, space, Discrete(actions), length)
+    return isac.Simulator(
+        lambda rng: rng.standard_normal(width), step, space, Discrete(actions), length, compiled=True
+    )
 
 
 def timings(shape, episodes, store, folder):

@@ -19,6 +19,8 @@ from isac_dist.learners.gradient import GradientLearner, IsacLearner
 from isac_dist.learners.td import TdLearner
 from isac_dist.options import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import default_policy, is_built_in
+from isac_dist.policies.determinism import require_learnable
+from isac_dist.problems.exact import TooLargeError
 from isac_dist.problems.loading import Problem, load_problem
 
 DEFAULT_ALGORITHM = "auto"
@@ -75,7 +77,10 @@ class Experiment:
         defaults = {"initial": task.policy.initial(task.options.seed), **learner.defaults(task)}
         budget = defaults.pop("budget", Budget(iterations=200))
         options = _with_room(Options.parse(defaults | chosen), given)
-        return cls(problem, task._replace(options=options), budget)
+        experiment = cls(problem, task._replace(options=options), budget)
+        if experiment._optimises:
+            require_learnable(task.policy, task.policy.checked(options.initial, "initial"))
+        return experiment
 
     @classmethod
     def of(cls, options: Options, objects: Mapping[str, Any]) -> "Experiment":
@@ -100,7 +105,10 @@ class Experiment:
     def description(self) -> dict[str, Any]:
         """What readers of the store need to know of the problem, so that they need not load it."""
         exact = self.problem.exact if self._optimises else None
-        best = exact.best(self.task.policy, self.task.options.gamma) if exact else None
+        try:
+            best = exact.best(self.task.policy, self.task.options.gamma) if exact else None
+        except TooLargeError:
+            best = None
         at = None if best is None or best.parameters is None else best.parameters.tolist()
         optimum = best and {"value": best.value, "parameters": at}
         return self.facts() | self.provenance() | {"costs": self.problem.costs, "optimum": optimum}

@@ -14,7 +14,9 @@ from typing import Any
 
 from isac_dist.errors import InputError, describe, is_library, nearest
 
-_REFERENCE = re.compile(r"(?P<file>.+\.py)(:(?P<name>.*))?|(?P<module>[\w.]+):(?P<attribute>[^\W\d][\w./-]*)")
+_REFERENCE = re.compile(
+    r"(?P<file>.+\.py)(:(?P<name>.*))?|(?P<module>[\w.]+):(?P<attribute>[^\W\d][\w./-]*|[\w./-]+-v\d+)"
+)
 
 # Modules imported from users' files, with each file's content then, and the folder put on the path for them.
 _imported: dict[str, tuple[Path, bytes]] = {}

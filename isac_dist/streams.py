@@ -6,6 +6,7 @@ The policy draws from a second stream (SplitMix64), so its choices never shift t
 
 import ctypes
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class Streams:
     def begin(self, episode: int) -> None:
         begin_episode(self.key, episode, self.state, self.policy)
 
+    def uniforms(self) -> Iterator[float]:
+        """What `uniform` would give in turn. It draws ahead, so nothing else may use the stream meanwhile."""
+        block = np.empty(32)  # A call into machine code costs about as much as this many draws.
+        while True:
+            _fill(block, self.policy)
+            yield from block.tolist()
+
     def reset_seed(self, episode: int) -> int:
         """The seed for Gymnasium's `reset`. It fits a C int, and differs for any 2³¹ episodes in a row."""
         return (int(self.key) + episode * 1_327_217_885) % 2**31
@@ -51,6 +59,12 @@ def reseed(state: Array, stream: Array) -> None:
 def uniform(stream: Array) -> float:
     """A number in [0, 1)."""
     return float(np.int64(_next(stream) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def _fill(block: Array, stream: Array) -> None:
+    for i in range(len(block)):
+        block[i] = uniform(stream)
 
 
 @kernel

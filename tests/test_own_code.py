@@ -70,7 +70,7 @@ def walk():
 
 def test_a_file_with_arguments_and_a_reused_observation_array(walk, monkeypatch):
     printed = cli_json(
-        "run", walk, "--arg", "length=3", "--algorithm", "is", "--iterations", 1, "--workers", 0
+        "run", walk, "--arg", "length=3", "--algorithm", "is", "--iterations", 1, "--fresh", 0, "--workers", 0
     )
     steps = isac.sql("select observation[1] a, next_observation[1] b, reward, t from steps").to_pydict()
     assert len(steps["a"]) == printed["history"][0]["steps"] == 60
@@ -103,7 +103,7 @@ def test_every_way_to_name_a_simulator_gives_the_same_run(walk, monkeypatch):
     ],
 )
 def test_resume_refuses_changed_code(walk, file, old, new, reason):
-    run = isac.optimize(walk, policy="model/rule.py:policy", **QUICK)
+    run = isac.optimize(walk, policy="model/rule.py:policy", fresh=0, **QUICK)
     edit(f"model/{file}.py", old, new)
     with pytest.raises(isac.InputError, match=reason):
         isac.resume(run.name, iterations=3, workers=0)
@@ -173,6 +173,8 @@ def test_checks_exit_status(walk):
         ("gone.py:Walk", "no file"),
         ("model/queue.py:Wlak", "Did you mean 'Walk'"),
         ("broken.py:x", r"ZeroDivisionError.*broken.py, line 1"),
+        ("Pong-v5", "write module:id, as in my_package:Pong-v5"),
+        ("json:2048-v0", "importing json registers no '2048-v0'"),
         ("nowhere:x", "No module named"),
         ("model/constants.py:PRICE", "lacks reset"),
     ],

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import isac_dist as isac
@@ -20,6 +22,7 @@ MIXED = spaces.Dict(
     grid=spaces.Box(0, 255, (2, 2), np.uint8),
     rest=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary(2), spaces.MultiDiscrete([2, 4])]),
 )
+WHOLE = spaces.Box(np.array([-3, 0, 7, 0]), np.array([3, 10**12, 7, 1]), dtype=int)
 CASES = [
     ("threshold:0.5", spaces.Box(0, 9, (1,)), spaces.Discrete(2, start=3)),
     ("tabular", spaces.Tuple([spaces.Discrete(3), spaces.Discrete(2)]), spaces.Discrete(4)),
@@ -28,6 +31,11 @@ CASES = [
     ("gaussian", BOX, spaces.Box(np.float32([-1, 0]), np.float32([1, np.inf]))),
     ("network:9,5", BOX, spaces.Box(-1, 1, (2,))),
     ("network", MIXED, spaces.Discrete(3)),
+    ("gaussian", BOX, WHOLE),
+    ("gaussian", BOX, spaces.Box(0, 6, (1,), np.uint8)),
+    ("gaussian", BOX, spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=1), WHOLE])),
+    ("network:4", BOX, spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Box(0, 5))),
+    ("tabular", spaces.Discrete(3), spaces.Dict(a=spaces.Discrete(2), b=spaces.Box(0, 5, (), int))),
     ("isac_dist.problems.inventory:smooth_reorder", spaces.Discrete(30), spaces.Discrete(101)),
 ]
 
@@ -88,6 +96,27 @@ def test_a_gaussian_gives_its_bounds_the_tails():
     assert probability(1.0) + probability(-1.0) + integrate.quad(probability, -1, 1)[0] == pytest.approx(1)
     actions = sampled(policy, parameters, np.zeros((4000, 1), np.float32)).actions
     assert (actions == 1).mean() == pytest.approx(probability(1.0), abs=0.03)
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(0.3, 1.0), (-9.0, 0.4), (2.5, 0.01), (40.0, 2000.0)])
+def test_a_whole_number_has_the_probability_of_the_draws_that_round_to_it(mean, deviation):
+    policy = family("gaussian", spaces.Box(0, 1, (1,)), spaces.Box(-5, 5, (1,), int))
+    parameters, edges = np.array([0, mean, np.log(deviation)]), [-np.inf, *np.arange(-4.5, 5), np.inf]
+    every = Decisions.plain(np.zeros((11, 1)), np.arange(-5, 6)[:, None])
+    expected, log_probs = np.diff(stats.norm.cdf(edges, mean, deviation)), policy.log_probs(parameters, every)
+    np.testing.assert_allclose(np.exp(log_probs), expected, rtol=1e-6, atol=1e-15)
+    assert np.isfinite(log_probs).all() and checks.gradient_fault(policy, parameters, every) is None
+    actions = sampled(policy, parameters, np.zeros((4000, 1), np.float32)).actions[:, 0]
+    np.testing.assert_allclose(np.bincount(actions + 5, minlength=11) / 4000, expected, atol=0.03)
+
+
+@given(st.floats(-1e150, 1e150), st.floats(-1e150, 1e150) | st.floats(-40, 40))
+@settings(derandomize=True, deadline=None, database=None)
+def test_whole_numbers_have_probabilities_and_scores_at_any_parameters(mean, log_deviation):
+    policy = family("gaussian", spaces.Box(0, 1, (1,)), spaces.Box(-5, 5, (1,), int))
+    every = Decisions.plain(np.zeros((11, 1)), np.arange(-5, 6)[:, None])
+    linear = policy.linearise(np.array([0, mean, log_deviation]), every)
+    assert np.exp(linear.log_probs).sum() == pytest.approx(1) and np.isfinite(linear.push(np.ones(3))).all()
 
 
 @pytest.mark.parametrize(("problem", "policy"), [("Pendulum-v1", "network:4"), ("inventory", None)])

@@ -10,14 +10,10 @@ import pytest
 from gymnasium.spaces import Discrete
 from scipy import stats
 
-from isac_dist.compiling import compile_cached
 from isac_dist.episodes import Episodes
 from isac_dist.errors import EpisodeError
-from isac_dist.rollout.player import Player
 from isac_dist.streams import Streams, normal, uniform
 from tests.support import assert_same_episodes, setting
-
-RATE = 2
 
 
 @pytest.mark.parametrize("problem", ["queue", "CartPole-v1", "FrozenLake-v1"])
@@ -30,19 +26,23 @@ def test_episodes_do_not_depend_on_their_neighbours(problem):
     assert reseeded.play(parameters, range(30)).lengths.tolist() != together.lengths.tolist()
 
 
-def test_functions_that_cannot_be_compiled_give_the_same_episodes():
-    experiment, compiled = setting("queue")
+@pytest.mark.parametrize(
+    ("problem", "arguments"), [("queue", {}), ("gridworld", {"slip": 0.2}), ("inventory", {}), ("lqr", {})]
+)
+def test_the_built_in_problems_give_the_same_episodes_in_python(problem, arguments):
+    experiment, compiled = setting(problem, arg=arguments)
     simulator, calls = experiment.problem.functions, []
 
     def step(state, action, rng):
         calls.append(object())
         return simulator.step(state, action, rng)
 
-    wrapped = dataclasses.replace(simulator, step=step)
-    problem = dataclasses.replace(experiment.problem, functions=wrapped, env=wrapped.env())
-    episodes = Player(problem, experiment.task.policy, 0).play(np.array([40.0]), range(20))
+    _, python = setting(dataclasses.replace(simulator, step=step, compiled=False))
+    parameters, numbers = np.array(experiment.task.options.initial) + 0.1, range(10**17, 10**17 + 20)
+    episodes, expected = python.play(parameters, numbers), compiled.play(parameters, numbers)
     assert len(calls) == episodes.steps
-    assert_same_episodes(episodes, compiled.play(np.array([40.0]), range(20)))
+    np.testing.assert_allclose(episodes.rewards, expected.rewards, rtol=1e-14)  # x ** 2 may round otherwise.
+    assert_same_episodes(dataclasses.replace(episodes, rewards=expected.rewards), expected)
 
 
 def test_the_state_view_is_the_generators_state():
@@ -62,21 +62,6 @@ def test_first_draws_of_successive_episodes_are_independent():
     assert all(stats.kstest(column, "uniform").pvalue > 0.001 for column in draws.T)
     assert np.abs(np.corrcoef(np.hstack([draws[1:], draws[:-1]]).T) - np.eye(6)).max() < 0.05
     assert len({streams.reset_seed(episode) for episode in range(200_000)}) == 200_000
-
-
-def scaled(x):
-    return RATE * x
-
-
-def test_the_compile_cache_notices_a_changed_constant_in_a_helper(monkeypatch):
-    def function(x):
-        return scaled(x) + 1
-
-    assert compile_cached(function)(5) == 11
-    again = compile_cached(function)
-    assert again(5) == 11 and not again.stats.cache_misses
-    monkeypatch.setitem(globals(), "RATE", 3)
-    assert compile_cached(function)(5) == 16
 
 
 def test_masked_actions_are_never_taken():

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from benchmarks.steps.twins import FUNCTIONS, twin
-from isac_dist.compiling import compile_cached
+from isac_dist.compiling import compile_function
 from isac_dist.policies.catalogue import make_policy
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.loading import load_problem
@@ -72,7 +72,7 @@ def _stepper(name):
                 seen[i], alive[i] = observe(states[i]), not ended
                 totals[i] += reward
 
-    return compile_cached(advance)
+    return compile_function(advance)
 
 
 def mean_return(name, act, episodes=100):

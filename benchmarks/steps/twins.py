@@ -77,7 +77,13 @@ FUNCTIONS = {
 def twin(name):
     env, (reset, step, observe) = gymnasium.make(name), FUNCTIONS[name]
     return Simulator(
-        reset, step, env.observation_space, env.action_space, env.spec.max_episode_steps, observe
+        reset,
+        step,
+        env.observation_space,
+        env.action_space,
+        env.spec.max_episode_steps,
+        observe,
+        compiled=True,
     )
 
 

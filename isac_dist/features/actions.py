@@ -39,7 +39,7 @@ def action_features(source: Any, context: Context, space: Space) -> ActionFeatur
 
 def _joint(own: Callable[..., Any], context: Context, space: Space) -> ActionFeatures:
     each = [
-        make_features(functools.partial(own, action=space.restore(row)), context) for row in space.all_rows()
+        make_features(functools.partial(own, action=space.plain(row)), context) for row in space.all_rows()
     ]
 
     def function(observations: Array, actions: Array, times: Array) -> Matrix:

@@ -23,15 +23,16 @@ def takes(function: Callable[..., Any], name: str) -> bool:
 
 def custom_features(function: Callable[..., Any], space: Space) -> Features:
     timed = takes(function, "t")
+    read = space.reader()
 
     def each(observations: Array, times: Array) -> Array:
         try:
             rows = [
-                np.ravel(function(space.restore(row), **({"t": t} if timed else {})))
-                for row, t in zip(observations, times.tolist(), strict=True)
+                np.ravel(function(read(observations, i), **({"t": t} if timed else {})))
+                for i, t in enumerate(times.tolist())
             ]
             matrix = np.array(rows, float)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(f"the features failed: {describe(error)}") from error
         if not np.isfinite(matrix).all():
             bad = observations[(~np.isfinite(matrix)).any(axis=1).argmax()]

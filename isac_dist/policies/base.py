@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.compiling import compile_cached
+from isac_dist.compiling import compile_function
 from isac_dist.episodes import Decisions
 from isac_dist.errors import InputError
 from isac_dist.spaces import Space
@@ -38,7 +38,7 @@ class Sampler(NamedTuple):
         return _compiled(self.function) if self.compilable else self.function
 
 
-_compiled = cache(compile_cached)
+_compiled = cache(compile_function)
 
 
 class Policy(ABC):

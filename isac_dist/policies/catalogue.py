@@ -14,6 +14,7 @@ from isac_dist.policies.custom import CustomFamily
 from isac_dist.policies.distributions import Distribution, Softmax
 from isac_dist.policies.gaussian import Gaussian
 from isac_dist.policies.given import GivenFirstAction
+from isac_dist.policies.mixed import Mixed
 from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Linear, Table, Threshold
 from isac_dist.references import is_object_label, is_reference, resolve
@@ -68,7 +69,7 @@ def _softmax(observations: Space, actions: Space, degree: float | None = None) -
 
 def _gaussian(observations: Space, actions: Space, degree: float | None = None) -> Policy:
     if actions.count is not None:
-        raise InputError("the gaussian policy needs Box actions; try --policy softmax")
+        raise InputError("the gaussian policy needs a Box among the actions; try --policy softmax")
     return _linear(observations, actions, degree)
 
 
@@ -90,11 +91,7 @@ def _network(observations: Space, actions: Space, *sizes: float) -> Policy:
 def _distribution(actions: Space) -> Distribution:
     if actions.count is not None:
         return Softmax(actions)
-    if actions.categorical.any() or actions.dtype.kind != "f":
-        raise InputError(
-            "actions must be all discrete or all floating-point; for whole numbers use MultiDiscrete"
-        )
-    return Gaussian(actions)
+    return Mixed(actions) if actions.categorical.any() else Gaussian(actions)
 
 
 def _inputs(space: Space, degree: float | None, constant: bool = True) -> Terms:

@@ -9,6 +9,8 @@ from isac_dist.policies.base import MAX_PAIRS, Policy
 
 _DRAWS = 4000
 _SIGNIFICANCE = 1e-6
+_ENOUGH = 100  # Draws of one value, above which being picked as the commonest adds little to its count.
+_UNSEEN = 0.005  # Outcomes rarer than this may be missing from the draws, and so from their spread.
 
 
 def total_fault(policy: Policy, parameters: Array, decisions: Decisions) -> str | None:
@@ -23,14 +25,20 @@ def total_fault(policy: Policy, parameters: Array, decisions: Decisions) -> str 
     if policy.action_space.count is not None:
         return None
     drawn = _draws(policy, parameters, decisions)
-    # The mean of 1/p over draws that fall in a box is the box's volume if p integrates to one.
-    tail = 0.5 - 0.5 * 0.6 ** (1 / policy.action_space.width)
-    low, high = np.quantile(drawn.actions, [tail, 1 - tail], axis=0)
-    if (low == high).any():
+    # Among draws with the commonest whole numbers, take a box that the real numbers fill. The mean over all
+    # draws of 1/p, counted in that box alone, is its volume if p integrates to one.
+    whole = policy.action_space.whole
+    kinds, counts = np.unique(drawn.actions[:, whole], axis=0, return_counts=True)
+    inside = (drawn.actions[:, whole] == kinds[counts.argmax()]).all(axis=1)
+    reals = drawn.actions[:, ~whole].astype(float)
+    tail = 0.5 - 0.5 * 0.6 ** (1 / max(reals.shape[1], 1))
+    low, high = np.quantile(reals[inside], [tail, 1 - tail], axis=0).reshape(2, -1)
+    if (low == high).any() or inside.sum() < _ENOUGH:
         return None
-    inside = ((drawn.actions > low) & (drawn.actions < high)).all(axis=1)
-    terms = inside * np.exp(-policy.log_probs(parameters, drawn) - np.log(high - low).sum())
-    if abs(terms.mean() - 1) > 5 * terms.std() / np.sqrt(_DRAWS):
+    inside &= ((reals > low) & (reals < high)).all(axis=1)
+    terms = np.zeros(_DRAWS)
+    terms[inside] = np.exp(-policy.log_probs(parameters, drawn)[inside] - np.log(high - low).sum())
+    if abs(terms.mean() - 1) > 5 * terms.std() / np.sqrt(_DRAWS) + _UNSEEN:
         return f"the density at {drawn.observations[0]} integrates to about {1 / terms.mean():.2g}, not 1"
     return None
 

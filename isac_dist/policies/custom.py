@@ -1,6 +1,7 @@
 """A policy that a user writes as two functions."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +10,24 @@ import numpy as np
 from scipy.special import logsumexp
 
 from isac_dist.arrays import Array
-from isac_dist.compiling import COMPILE_ERRORS, compile_cached
+from isac_dist.compiling import (
+    TOLERANCE,
+    Allowance,
+    CompilingError,
+    compile_function,
+    differs,
+    is_ours,
+    refusal_explained,
+)
 from isac_dist.episodes import Decisions
-from isac_dist.errors import InputError, describe
+from isac_dist.errors import EpisodeError, InputError, describe
 from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.piecewise import PiecewisePolicy
-from isac_dist.spaces import Space, number_at, row_at
+from isac_dist.spaces import Space
 from isac_dist.streams import Streams, reseed, uniform
 
 _GREEDY_DRAWS = 1000
+_LARGE_PRIME = 1_000_003  # Above the rows of a piece, so that its multiples visit each row once.
 
 
 @dataclass(frozen=True)
@@ -25,13 +35,14 @@ class CustomPolicy:
     """`sample(parameters, observation, rng) -> action` and `log_prob(parameters, observation, action)`.
 
     `gradient` takes the same arguments as `log_prob`; without it, central differences are used. Any
-    object with these attributes will do. Plain functions are compiled if Numba can compile them.
+    object with these attributes will do. With `compiled`, Numba compiles `log_prob` and `gradient`.
     """
 
     sample: Callable[..., Any]
     log_prob: Callable[..., float]
     initial: Any
     gradient: Callable[..., Any] | None = None
+    compiled: bool = False
 
 
 class CustomFamily(PiecewisePolicy):
@@ -45,8 +56,11 @@ class CustomFamily(PiecewisePolicy):
         self.size = self.footprint = len(self._initial)
         if not self.size:
             raise InputError("a policy's `initial` must hold at least one number")
-        self._log_prob = _Mapped(given.log_prob, observations, actions)
-        self._gradient = getattr(given, "gradient", None) and _Mapped(given.gradient, observations, actions)
+        compiled = getattr(given, "compiled", False) is True
+        self._log_prob = _Mapped(given.log_prob, observations, actions, compiled)
+        gradient = getattr(given, "gradient", None)
+        self._gradient = gradient and _Mapped(gradient, observations, actions, compiled)
+        self._observation_at = observations.reader()
         self._streams = Streams(0)
 
     def initial(self, seed: int) -> Array:
@@ -96,10 +110,11 @@ class CustomFamily(PiecewisePolicy):
         values = self._log_prob(parameters, decisions, np.empty((len(decisions.actions), 1)))[:, 0]
         if not decisions.masks.shape[1]:
             return values
-        if self.action_space.width > 1:
-            raise InputError("a custom policy takes an action_mask only with Discrete actions")
+        space = self.action_space
         every = self.every_action(decisions.observations, decisions.masks[:, :0])
-        table = np.where(decisions.masks, self._values(parameters, every).reshape(len(values), -1), -np.inf)
+        flags = space.all_rows() - space.low.astype(np.int64) + space.first_choices
+        allowed = decisions.masks[:, flags].all(axis=2)
+        table = np.where(allowed, self._values(parameters, every).reshape(len(values), -1), -np.inf)
         taken = table[np.arange(len(values)), self.action_space.index(decisions.actions)]
         return np.asarray(taken - logsumexp(table, axis=1))
 
@@ -109,41 +124,72 @@ class CustomFamily(PiecewisePolicy):
         if len(mask):
             cumulative = self.probabilities(parameters, seen[i : i + 1], mask[None])[0].cumsum()
             choice = np.searchsorted(cumulative / cumulative[-1], uniform(stream), "right")
-            actions[i] = self.action_space.low + choice
+            actions[i] = self.action_space.all_rows()[choice]
             return
         reseed(self._streams.state, stream)
-        action = self.given.sample(parameters, self.observation_space.restore(seen[i]), self._streams.rng)
-        actions[i] = self.action_space.flatten(action)
+        action = self.given.sample(parameters, self._observation_at(seen, i), self._streams.rng)
+        if type(action) is int and self.action_space.scalar:
+            actions[i, 0] = action
+        else:
+            actions[i] = self.action_space.flatten(action, "the policy's action")
 
 
 class _Mapped:
-    """A function of one decision, applied to many: in machine code if it compiles, else in Python."""
+    """A function of one decision, applied to many."""
 
-    def __init__(self, function: Callable[..., Any], observations: Space, actions: Space) -> None:
-        def restoring(space: Space) -> Callable[[Array, int], Any]:
-            return lambda rows, i: space.restore(rows[i])
-
-        self._loop = self._python = _mapping(function, restoring(observations), restoring(actions))
-        if (
-            observations.flat
-            and actions.flat
-            and hasattr(function, "__code__")
-            and not hasattr(function, "__self__")
-        ):
-            readers = (number_at if space.scalar else row_at for space in (observations, actions))
-            self._loop = compile_cached(_mapping(function, *readers))
+    def __init__(self, function: Callable[..., Any], seen: Space, done: Space, compiled: bool) -> None:
+        self._loop = self._python = _mapping(function, seen.reader(), done.reader())
+        self._allowance = Allowance() if compiled and not is_ours(function) else None
+        if not compiled:
+            return
+        if not (seen.flat and done.flat):
+            raise InputError(
+                "the policy cannot be compiled: that needs spaces of one number or one row. "
+                "Remove compiled=True to run it as Python."
+            )
+        self._loop = compile_function(_mapping(function, seen.compilable_reader(), done.compilable_reader()))
 
     def __call__(self, parameters: Array, decisions: Decisions, results: Array) -> Array:
-        arguments = np.array(parameters), decisions.observations.copy(), decisions.actions.copy(), results
-        try:
-            try:
-                self._loop(*arguments)
-            except COMPILE_ERRORS:
-                self._loop = self._python
-                self._loop(*arguments)
-        except Exception as error:
-            raise InputError(f"the policy failed: {describe(error)}") from error
+        observations, actions = decisions.observations.copy(), decisions.actions.copy()
+        failure = _failure(self._loop, parameters, observations, actions, results)
+        if failure and self._allowance:
+            compiled, failure = failure, _failure(self._python, parameters, observations, actions, results)
+            if not failure:
+                raise differs("the policy", f"it fails only if compiled: {describe(compiled)}")
+        if failure:
+            raise InputError(f"the policy failed: {describe(failure)}") from failure
+        if self._allowance and len(results):
+            self._compare(self._allowance, parameters, decisions, results)
         return results
+
+    def _compare(self, allowance: Allowance, parameters: Array, decisions: Decisions, results: Array) -> None:
+        """With Python, while there is time: the extreme results, then others in a scattered order."""
+        extremes = np.array([results.argmin(), results.argmax()]) // results.shape[1]
+        scattered = (k * _LARGE_PRIME % len(results) for k in range(len(results)))
+        python = np.empty_like(results[:1])
+        for i in itertools.chain(extremes, scattered):
+            if allowance.seconds <= 0:
+                return
+            with allowance.spending():
+                one = decisions.part(slice(i, i + 1))
+                failure = _failure(self._python, parameters, one.observations, one.actions, python)
+                if not failure and np.allclose(results[i], python[0], TOLERANCE, TOLERANCE, equal_nan=True):
+                    continue
+            where = f"for the action {one.actions[0]} at {one.observations[0]}, it gives {results[i]}"
+            other = f"raises {describe(failure)}" if failure else f"gives {python[0]}"
+            raise differs("the policy", f"{where}, but Python {other}")
+
+
+def _failure(loop: Callable[..., None], parameters: Array, *columns: Array) -> BaseException | None:
+    """Run the loop, and return what the user's function raises, if anything."""
+    try:
+        with refusal_explained("the policy"):
+            loop(np.array(parameters), *columns)
+    except (CompilingError, EpisodeError):
+        raise
+    except (Exception, SystemExit) as error:
+        return error
+    return None
 
 
 def _mapping(

@@ -25,17 +25,18 @@ class Distribution(Protocol):
     def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
         """Log-probabilities [n], and their derivatives with respect to the outputs [n, outputs]."""
 
-    def mode(self, outputs: Array, masks: Array) -> Array: ...
+    def mode(self, outputs: Array, masks: Array) -> Array:
+        """The likeliest values of the columns that it draws."""
 
 
 class Softmax:
-    """An independent softmax for each column of a discrete action. Masked choices have probability 0."""
+    """An independent softmax for each categorical column of an action. Masked choices have probability 0."""
 
     def __init__(self, space: Space) -> None:
-        self._edges, self._low = offsets_of(space.levels), space.low.astype(np.int64)
+        self._edges, self._low = offsets_of(space.levels), space.low[space.categorical].astype(np.int64)
         self.width, self.shared = int(self._edges[-1]), np.zeros(0)
-        self.draw: Callable[..., None] = _draw_softmax
-        self.constants = self._edges, self._low
+        self.draw: Callable[..., None] = draw_softmax
+        self.constants = self._edges, self._low, np.flatnonzero(space.categorical)
 
     def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
         return _softmax_log_probs(_masked(outputs, decisions.masks), decisions.actions, *self.constants)
@@ -50,7 +51,9 @@ def _masked(outputs: Array, masks: Array) -> Array:
 
 
 @kernel
-def _softmax_log_probs(logits: Array, actions: Array, edges: Array, low: Array) -> tuple[Array, Array]:
+def _softmax_log_probs(
+    logits: Array, actions: Array, edges: Array, low: Array, columns: Array
+) -> tuple[Array, Array]:
     log_probs, slopes = np.zeros(len(logits)), np.empty(logits.shape)
     for column in range(len(low)):
         start, stop = edges[column], edges[column + 1]
@@ -63,16 +66,16 @@ def _softmax_log_probs(logits: Array, actions: Array, edges: Array, low: Array) 
                 total += slopes[i, j]
             for j in range(start, stop):
                 slopes[i, j] /= -total
-            taken = start + actions[i, column] - low[column]
+            taken = start + int(actions[i, columns[column]]) - low[column]
             slopes[i, taken] += 1.0
             log_probs[i] += logits[i, taken] - peak - math.log(total)
     return log_probs, slopes
 
 
-def _draw_softmax(
-    constants: tuple[Array, Array], outputs: Array, actions: Array, i: int, mask: Array, stream: Array
+def draw_softmax(
+    constants: tuple[Array, ...], outputs: Array, actions: Array, i: int, mask: Array, stream: Array
 ) -> None:
-    edges, low = constants
+    edges, low, columns = constants
     for j in range(len(mask)):
         if not mask[j]:
             outputs[j] = -np.inf
@@ -87,4 +90,4 @@ def _draw_softmax(
         threshold, action = uniform(stream), low[column]
         for j in range(start, stop - 1):
             action += outputs[j] / total <= threshold
-        actions[i, column] = action
+        actions[i, columns[column]] = action

@@ -14,16 +14,16 @@ class GivenFirstAction(Policy):
 
     def __init__(self, inner: Policy, probabilities: Array) -> None:
         super().__init__(inner.observation_space, inner.action_space)
-        self._inner, self.size, self.first_action = inner, inner.size, probabilities
+        self.inner, self.size, self.first_action = inner, inner.size, probabilities
         self.fixed, self.is_table, self.is_unitless = inner.fixed, inner.is_table, inner.is_unitless
         with np.errstate(divide="ignore"):
             self._given = np.log(probabilities)
 
     def log_probs(self, parameters: Array, decisions: Decisions) -> Array:
-        return self._with_given(self._inner.log_probs(parameters, decisions), decisions)
+        return self._with_given(self.inner.log_probs(parameters, decisions), decisions)
 
     def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation:
-        inner, chosen = self._inner.linearise(parameters, decisions), ~decisions.first
+        inner, chosen = self.inner.linearise(parameters, decisions), ~decisions.first
         return Linearisation(
             self._with_given(inner.log_probs, decisions),
             lambda weights: inner.pull(weights * chosen),
@@ -31,25 +31,25 @@ class GivenFirstAction(Policy):
         )
 
     def direct_sampler(self, parameters: Array) -> Sampler:
-        return self._inner.direct_sampler(parameters)
+        return self.inner.direct_sampler(parameters)
 
     def initial(self, seed: int) -> Array:
-        return self._inner.initial(seed)
+        return self.inner.initial(seed)
 
     def calibrated(self, parameters: Array, observations: Array) -> Array:
-        return self._inner.calibrated(parameters, observations)
+        return self.inner.calibrated(parameters, observations)
 
     @cached_property
     def pairs(self) -> Decisions | None:
         """The inner policy's, then each action as a first one."""
-        if (inner := self._inner.pairs) is None:
+        if (inner := self.inner.pairs) is None:
             return None
         firsts = inner.part(slice(len(self._given)))._replace(first=np.ones(len(self._given), bool))
         return Decisions(*map(np.concatenate, zip(inner, firsts, strict=True)))
 
     def pair_index(self, decisions: Decisions) -> Array:
         assert self.observation_space.count
-        index, first = self._inner.pair_index(decisions), np.flatnonzero(decisions.first)
+        index, first = self.inner.pair_index(decisions), np.flatnonzero(decisions.first)
         index[first] = self.observation_space.count * len(self._given) + self.action_space.index(
             decisions.actions[first]
         )

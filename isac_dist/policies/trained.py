@@ -41,7 +41,7 @@ class TrainedPolicy:
     def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
         """Of each discrete action, for several observations: [observations, actions]."""
         rows = self._rows(observations)
-        return self.family.probabilities(self.parameters, rows, self._masks(action_masks, len(rows)))
+        return self.family.probabilities(self.parameters, rows, self._masks(observations, action_masks))
 
     def act(
         self,
@@ -51,9 +51,12 @@ class TrainedPolicy:
         action_mask: Any = None,
         rng: np.random.Generator | None = None,
     ) -> Any:
-        """The likeliest action if `greedy`, otherwise one drawn with `rng`."""
+        """The likeliest action if `greedy`, otherwise one drawn with `rng`.
+
+        It obeys `action_mask`, and a mask that is in the observation under that name.
+        """
         rows, space = self._rows([observation]), self.family.action_space
-        masks = self._masks(None if action_mask is None else [action_mask], 1)
+        masks = self._masks([observation], None if action_mask is None else [action_mask])
         if greedy:
             return space.restore(self.family.greedy(self.parameters, rows, masks)[0])
         sampler = self.family.direct_sampler(self.parameters)
@@ -67,17 +70,24 @@ class TrainedPolicy:
         try:
             flat = [space.flatten(value) for value in observations] if space.nested else observations
             rows = np.array(flat, float).reshape(len(observations), space.width)
+        except InputError:
+            raise
         except (TypeError, ValueError, LookupError):
             raise InputError(f"expected a list of observations, each of {space.width} numbers") from None
-        bad = space.outside(rows) | (space.categorical & (rows != np.round(rows))).any(axis=1)
+        bad = space.outside(rows) | (space.whole & (rows != np.round(rows))).any(axis=1)
         if bad.any():
             raise InputError(f"the observation {rows[bad.argmax()]} is outside the policy's space")
         return rows.astype(space.dtype)
 
-    def _masks(self, masks: Any, count: int) -> Array:
-        if masks is None:
-            return np.empty((count, 0), bool)
-        return np.array([self.family.action_space.mask(mask) for mask in masks])
+    def _masks(self, observations: Any, given: Any) -> Array:
+        others = [[]] * len(observations) if given is None else [[mask] for mask in given]
+        if len(others) != len(observations):
+            raise InputError(f"there are {len(others)} action masks for {len(observations)} observations")
+        masks = list(map(self.family.action_space.joint_mask, observations, others))
+        if all(mask is None for mask in masks):
+            return np.empty((len(masks), 0), bool)
+        everything = np.ones(self.family.action_space.levels.sum(), bool)
+        return np.array([everything if mask is None else mask for mask in masks])
 
 
 def load_policy(path: str | os.PathLike[str], policy: Any = None) -> TrainedPolicy:

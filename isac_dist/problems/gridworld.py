@@ -56,6 +56,7 @@ def gridworld(slip: float = 0.0) -> Simulator:
         first_action=FIRST_ACTION,
         defaults={"td": paper, "collect": {"behaviour": [behaviour]}},
         exact=TabularModel(transitions, rewards, starts, horizon=MAX_STEPS),
+        compiled=True,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from isac_dist.arrays import Array
+from isac_dist.episodes import MAX_EPISODE_STEPS
 from isac_dist.policies.custom import CustomPolicy
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.simulator import Simulator
@@ -21,8 +22,11 @@ def inventory(
     demand: float = 10.0, holding: float = 1.0, backlog: float = 9.0, order: float = 64.0, periods: int = 100
 ) -> Simulator:
     """The observation is the stock. Action 0 orders nothing; any other raises the stock to that level."""
-    if not (0 < demand <= HIGHEST and isinstance(periods, int) and periods >= 1):
-        raise ValueError(f"demand must be above 0 and at most {HIGHEST}, and periods a whole number from 1")
+    if not (0 < demand <= HIGHEST and isinstance(periods, int) and 1 <= periods <= MAX_EPISODE_STEPS):
+        raise ValueError(
+            f"demand must be above 0 and at most {HIGHEST}, "
+            f"and periods a whole number from 1 to {MAX_EPISODE_STEPS:,}"
+        )
 
     def reset(rng: np.random.Generator) -> int:
         return 0
@@ -50,6 +54,7 @@ def inventory(
         starts=starts,
         defaults={"policy": f"{__name__}:smooth_reorder"},
         exact=TabularModel(after_demand[raised], -(order * ordered + period_cost[raised]), starts, periods),
+        compiled=True,
     )
 
 
@@ -79,5 +84,5 @@ def _log_sigmoid(x: float) -> float:
     return min(x, 0.0) - math.log1p(math.exp(-abs(x)))
 
 
-smooth_reorder = CustomPolicy(_sample, _log_prob, initial=(10.0, 20.0))
+smooth_reorder = CustomPolicy(_sample, _log_prob, initial=(10.0, 20.0), compiled=True)
 """The parameters are (s, S), each blurred by logistic noise."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -31,10 +31,22 @@ class Problem:
     """The functions and classes that define it."""
     borrowed: bool = False
     """Whether the environment is the user's own object, which they may go on using."""
+    origin: Any = None
+    """The object that `functions` were taken from."""
 
     def close(self) -> None:
-        if not self.borrowed:
-            self.env.close()
+        owner = self.env if self.functions is None else self.origin
+        if not self.borrowed and callable(close := getattr(owner, "close", None)):
+            close()
+
+    @property
+    def action_masks(self) -> Callable[[], Any] | None:
+        """The method that tells which actions are allowed now, looked for as sb3-contrib does."""
+        if self.functions is None and self.env.has_wrapper_attr("action_masks"):
+            method = self.env.get_wrapper_attr("action_masks")
+        else:
+            method = getattr(self.origin, "action_masks", None)
+        return method if callable(method) and self.action_space.categorical.any() else None
 
     @property
     def exact(self) -> Exact | None:
@@ -55,7 +67,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
         raise InputError(f"the simulator is already built, so it cannot take the argument {min(arguments)!r}")
     try:
         made = found(**arguments) if is_factory else found
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"the simulator could not be built: {describe(error)}") from error
     if limit is not None and not (type(limit) is int and limit >= 1):
         raise InputError(f"max_episode_steps must be a whole number from 1, not {limit!r}")
@@ -76,7 +88,15 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     simulator = _as_functions(made)
     simulator = dataclasses.replace(simulator, max_steps=limit or simulator.max_steps)
     code = found, simulator.reset, simulator.step
-    return Problem(simulator.env(), simulator, *spaces, simulator.max_steps, simulator.costs, code)
+    problem = Problem(
+        simulator.env(), simulator, *spaces, simulator.max_steps, simulator.costs, code, not is_factory, made
+    )
+    if simulator.compiled is True and (problem.action_masks or not all(space.flat for space in spaces)):
+        raise InputError(
+            "the simulator cannot be compiled: that needs spaces of one number or one row, and no "
+            "action_masks. Remove compiled=True to run it as Python."
+        )
+    return problem
 
 
 def _as_functions(made: Any) -> Simulator:
@@ -108,10 +128,18 @@ def _find(name: str) -> Any:
         if not attribute:
             return _only_simulator(module, name)
         if attribute not in gymnasium.registry:
+            if not attribute.isidentifier():
+                raise InputError(
+                    f"importing {name.rpartition(':')[0]} registers no {attribute!r}."
+                    f"{nearest(attribute, gymnasium.registry)}"
+                )
             return references.resolve(name)
         name = attribute  # Importing the module registered it.
     if name not in gymnasium.registry:
-        raise InputError(f"unknown problem {name!r}.{nearest(name, [*BUILT_IN, *gymnasium.registry])}")
+        raise InputError(
+            f"unknown problem {name!r}.{nearest(name, [*BUILT_IN, *gymnasium.registry])} If a package "
+            f"registers this id when it is imported, write module:id, as in my_package:{name}"
+        )
 
     def make(max_episode_steps: int | None = None, **arguments: Any) -> Any:
         return gymnasium.make(name, max_episode_steps, disable_env_checker=True, **arguments)

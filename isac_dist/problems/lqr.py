@@ -1,11 +1,14 @@
 """A noisy linear system with quadratic costs: two masses on springs, each pushed by a control."""
 
+import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from isac_dist.arrays import Array
+from isac_dist.episodes import MAX_EPISODE_STEPS
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.networks import Linear
@@ -19,9 +22,10 @@ CONTROL = np.array([[0, 0], [0, 0], [0.2, 0], [0, 0.2]])
 
 def lqr(noise: float = 0.1, effort: float = 0.1, steps: int = 50) -> Simulator:
     """x′ = Ax + Bu + noise from a standard normal x, at a cost of |x|² + effort·|u|² a step."""
-    if not (noise >= 0 and effort > 0 and isinstance(steps, int) and steps >= 1):
+    if not (noise >= 0 and effort > 0 and isinstance(steps, int) and 1 <= steps <= MAX_EPISODE_STEPS):
         raise ValueError(
-            "noise must not be negative, effort must be positive, and steps a whole number from 1"
+            "noise must not be negative, effort must be positive, "
+            f"and steps a whole number from 1 to {MAX_EPISODE_STEPS:,}"
         )
 
     def reset(rng: np.random.Generator) -> Array:
@@ -44,6 +48,7 @@ def lqr(noise: float = 0.1, effort: float = 0.1, steps: int = 50) -> Simulator:
         max_steps=steps,
         costs=True,
         exact=LinearModel(noise, effort, steps),
+        compiled=True,
     )
 
 
@@ -66,9 +71,13 @@ class LinearModel:
 
         if not _is_linear(policy):
             return None
-        found = minimize(
-            lambda gains: np.log(-self._value(gains.reshape(2, 5), np.zeros(2), gamma)), np.zeros(10)
-        )
+
+        def log_cost(gains: Array) -> float:
+            with np.errstate(all="ignore"):
+                cost = -self._value(gains.reshape(2, 5), np.zeros(2), gamma)
+            return math.log(cost if 0 < cost < math.inf else sys.float_info.max)  # Unstable gains overflow.
+
+        found = minimize(log_cost, np.zeros(10))
         return Optimum(-float(np.exp(found.fun)), np.append(found.x.round(6), [-20.0, -20.0]))
 
     def _value(self, gains: Array, variances: Array, gamma: float) -> float:
@@ -76,11 +85,12 @@ class LinearModel:
         closed[:4] = np.column_stack([DYNAMICS, np.zeros(4)]) + CONTROL @ gains
         added[:4, :4] = self.noise**2 * np.eye(4) + (CONTROL * variances) @ CONTROL.T
         cost = np.diag([1.0, 1, 1, 1, self.effort * variances.sum()]) + self.effort * gains.T @ gains
-        total = 0.0
-        for t in range(self.steps):
-            total -= gamma**t * float(np.vdot(cost, moments))
-            moments = closed @ moments @ closed.T + added
-        return total
+        # One step is a linear map of (the discounted moments, the discount, the total), so all are its power.
+        step = np.zeros((27, 27))
+        step[:25, :25], step[:25, 25] = gamma * np.kron(closed, closed), gamma * added.ravel()
+        step[25, 25] = gamma
+        step[26, :25], step[26, 26] = -cost.ravel(), 1
+        return float(np.linalg.matrix_power(step, self.steps)[26] @ np.append(moments, [1, 0]))
 
 
 def _is_linear(policy: Policy) -> bool:

@@ -43,4 +43,5 @@ def queue(
         starts=starts,
         defaults={"policy": "threshold", "isac": _PAPER, "is": _PAPER},
         exact=TabularModel(transitions, rewards, starts),
+        compiled=True,
     )

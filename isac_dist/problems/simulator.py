@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from isac_dist.errors import InputError
 from isac_dist.problems.exact import Exact
 from isac_dist.spaces import Space
 
@@ -15,8 +16,7 @@ from isac_dist.spaces import Space
 class Simulator:
     """`reset(rng) -> state` and `step(state, action, rng) -> (state, reward, terminated)`.
 
-    Both draw all their randomness from `rng`, a NumPy generator. If Numba can compile them, whole
-    episodes run as machine code.
+    Both draw all their randomness from `rng`, a NumPy generator. They run as Python, unless `compiled`.
     """
 
     reset: Callable[..., Any]
@@ -37,6 +37,8 @@ class Simulator:
     """Options to use unless the user gives others. Under an algorithm's name, a mapping for it alone."""
     exact: Exact | None = None
     """An exact solver. Only the summary of a run uses it; no learner sees it."""
+    compiled: bool = False
+    """Play whole episodes as machine code, with Numba. A sample of them is compared with Python."""
 
     def env(self) -> gymnasium.Env[Any, Any]:
         """The same simulator as a Gymnasium environment."""
@@ -44,27 +46,42 @@ class Simulator:
 
 
 class FunctionEnv(gymnasium.Env[Any, Any]):
+    """`begin` and `advance` are `reset` and `step` without conversions to and from the spaces' types."""
+
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
         self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
-        self._space = Space.of(simulator.observation_space)
+        self._seen = Space.of(simulator.observation_space)
+        self._done = Space.of(simulator.action_space)
         self._state: Any = None
         self._steps = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._steps = self.simulator.reset(self.np_random), 0
-        return self._observation(), {}
+        observation, info = self.begin(self.np_random)
+        return self._converted(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._state, reward, terminated = self.simulator.step(self._state, action, self.np_random)
-        self._steps += 1
-        truncated = self._steps == self.simulator.max_steps and not terminated
-        return self._observation(), float(reward), bool(terminated), truncated, {}
+        action = self._done.plain(self._done.flatten(action, "the action"))
+        observation, reward, terminated, truncated, info = self.advance(action)
+        return self._converted(observation), reward, bool(terminated), truncated, info
 
-    def _observation(self) -> Any:
-        observe = self.simulator.observe
-        seen = self._state if observe is None else observe(self._state)
-        if self._space.nested or self._space.scalar:
-            return seen
-        return np.array(seen, self.observation_space.dtype).reshape(self._space.description["shape"])
+    def begin(self, rng: np.random.Generator) -> tuple[Any, dict[str, Any]]:
+        self._np_random, self._steps = rng, 0
+        self._state = state = self.simulator.reset(rng)
+        return state if self.simulator.observe is None else self.simulator.observe(state), {}
+
+    def advance(self, action: Any) -> tuple[Any, float, Any, bool, dict[str, Any]]:
+        simulator = self.simulator
+        state, reward, terminated = simulator.step(self._state, action, self._np_random)
+        self._state = state
+        self._steps += 1
+        truncated = self._steps == simulator.max_steps and not terminated
+        observation = state if simulator.observe is None else simulator.observe(state)
+        return observation, float(reward), terminated, truncated, {}
+
+    def _converted(self, observation: Any) -> Any:
+        row = self._seen.flatten(observation)
+        if self._seen.outside(row[None])[0]:
+            raise InputError(f"the observation {observation} is not finite or not in its space")
+        return self._seen.restore(row)

@@ -1,4 +1,4 @@
-"""Whole episodes as machine code, for simulators written as plain functions."""
+"""Whole episodes as machine code, for simulators with `compiled=True`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.compiling import compile_cached
+from isac_dist.compiling import compile_function, refusal_explained
 from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.simulator import Simulator
 from isac_dist.rollout.record import Buffers
-from isac_dist.spaces import Space, number_at, row_at
+from isac_dist.spaces import Space
 from isac_dist.streams import Streams, begin_episode
 
 
 class CompiledPlayer:
-    """Raises a NumbaError on first use if the functions cannot be compiled."""
+    """Raises a CompilingError on first use if the functions cannot be compiled."""
 
     def __init__(
         self, simulator: Simulator, streams: Streams, buffers: Buffers, opening: Sampler | None
@@ -27,23 +27,25 @@ class CompiledPlayer:
     def play(self, sampler: Sampler, first: int, count: int, steps: int) -> None:
         """Play up to `count` episodes, starting none once `steps` steps are done."""
         if sampler.function not in self._loops:
-            self._loops[sampler.function] = compile_cached(_loop(self._simulator, sampler.function))
+            self._loops[sampler.function] = compile_function(_loop(self._simulator, sampler.function))
         streams, buffers = self._streams, self._buffers
-        self._loops[sampler.function](
-            streams.rng,
-            (sampler.arguments, self._opening),
-            (first, count, steps, buffers.longest),
-            (streams.key, streams.state, streams.policy),
-            (buffers.observations, buffers.actions, buffers.rewards),
-            (buffers.last_observations, buffers.lengths, buffers.ends, buffers.progress),
-        )
+        with refusal_explained("the simulator"):
+            self._loops[sampler.function](
+                streams.rng,
+                (sampler.arguments, self._opening),
+                (first, count, steps, buffers.longest),
+                (streams.key, streams.state, streams.policy),
+                (buffers.observations, buffers.actions, buffers.rewards),
+                (buffers.last_observations, buffers.lengths, buffers.ends, buffers.progress),
+            )
 
 
 def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., None]:
     reset, step, observe = simulator.reset, simulator.step, simulator.observe or _itself
     given_first = simulator.first_action is not None
     time_limit = simulator.max_steps or -1
-    action_at = number_at if Space.of(simulator.action_space).scalar else row_at
+    action_at = Space.of(simulator.action_space).compilable_reader()
+    whole = bool(Space.of(simulator.observation_space).whole.any())
 
     def play(rng: Any, arguments: Any, job: Any, streams: Any, per_step: Any, per_episode: Any) -> None:
         first, count, steps, longest = job
@@ -56,7 +58,7 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
             begin_episode(key, first + episode, rng_state, stream)
             state, length, terminated = reset(rng), 0, False
             while not terminated and length != time_limit and length < longest:
-                _put(observations, i, observe(state))
+                _put(observations, i, observe(state), whole)
                 if given_first and length == 0:
                     sample_from_table(arguments[1], observations, actions, i, no_mask, stream)
                 else:
@@ -64,7 +66,7 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
                 progress[1] = i + 1
                 state, rewards[i], terminated = step(state, action_at(actions, i), rng)
                 i, length = i + 1, length + 1
-            _put(last_observations, episode, observe(state))
+            _put(last_observations, episode, observe(state), whole)
             lengths[episode] = length
             ends[episode, 0], ends[episode, 1] = terminated, length == time_limit and not terminated
             progress[0] = episode + 1
@@ -78,13 +80,19 @@ def _itself(state: Any) -> Any:
     return state
 
 
-def _put(rows: Array, i: int, value: Any) -> None:
+def _put(rows: Array, i: int, value: Any, whole: bool) -> None:
     if isinstance(value, (int, float, bool)):
         if rows.shape[1] != 1:
             raise ValueError("the observation is one number, but its space holds more")
-        rows[i, 0] = value
+        _put_number(rows, i, 0, value, whole)
     else:
         if rows.shape[1] != len(value):
             raise ValueError("the observation's length differs from its space's")
         for j in range(len(value)):
-            rows[i, j] = value[j]
+            _put_number(rows, i, j, value[j], whole)
+
+
+def _put_number(rows: Array, i: int, j: int, number: Any, whole: bool) -> None:
+    rows[i, j] = number
+    if whole and rows[i, j] != number:
+        raise ValueError("the observation has a fraction where its space has whole numbers")

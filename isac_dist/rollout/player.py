@@ -8,17 +8,23 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.compiling import COMPILE_ERRORS
-from isac_dist.episodes import FIRST_SPARE_RESET, Episodes
+from isac_dist.compiling import CompilingError, differs, is_ours
+from isac_dist.episodes import FIRST_SPARE_RESET, Decisions, Episodes
 from isac_dist.errors import EpisodeError, InputError, describe
 from isac_dist.policies.base import Policy, Sampler
 from isac_dist.problems.loading import Problem
+from isac_dist.rollout.comparison import Comparison
 from isac_dist.rollout.compiled import CompiledPlayer
-from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, MAX_STEPS_AT_ONCE, Buffers
+from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, Buffers, LogProbs
 from isac_dist.rollout.stepped import SteppedPlayer
 from isac_dist.streams import Streams
 
 _STINT_SECONDS = 0.005
+
+_Bound = Callable[[bool], tuple[Sampler, LogProbs]]
+"""`Policy.bind` at some parameters, for masked or for unmasked actions."""
+_Taken = tuple[Episodes, EpisodeError | None]
+_Take = Callable[[], _Taken]
 
 
 class Player:
@@ -27,13 +33,14 @@ class Player:
         self._problem, self._policy, self._buffers = problem, policy, Buffers(problem)
         opening = None if policy.first_action is None else policy.table_sampler(policy.first_action[None])
         self._stepped = SteppedPlayer(problem, self.streams, self._buffers, opening)
-        self._compiled = None
-        if problem.functions and problem.observation_space.flat and problem.action_space.flat:
-            self._compiled = CompiledPlayer(problem.functions, self.streams, self._buffers, opening)
-        self.compile_error: Exception | None = None
+        self._compiled = self._comparison = None
+        if (simulator := problem.functions) and simulator.compiled is True:
+            self._compiled = CompiledPlayer(simulator, self.streams, self._buffers, opening)
+            if not all(map(is_ours, filter(None, (simulator.reset, simulator.step, simulator.observe)))):
+                self._comparison = Comparison(self.retrace)
         self._first = 0
         self._stint_steps = 1
-        self._take: Callable[[], tuple[Episodes, EpisodeError | None]] | None = None
+        self._take: _Take | None = None
         self._lock = threading.Lock()
 
     @property
@@ -55,83 +62,113 @@ class Player:
         Raises EpisodeError at a fault, with what was played of that episode. Others can be played after it.
         """
         bound = functools.cache(functools.partial(self._policy.bind, parameters))
-        buffers, first = self._buffers, numbers.start
-
-        def take(crash: EpisodeError | None = None) -> tuple[Episodes, EpisodeError | None]:
-            return buffers.take(self._first, policy, lambda d: bound(d.masks.shape[1] > 0)[1](d), crash)
-
-        while first < numbers.stop:
-            with self._lock:
-                self._first, self._take = first, take
-                buffers.clear()
-            crash = None
-            try:
-                self._stint(lambda masked: bound(masked)[0], min(numbers.stop - first, MAX_EPISODES_AT_ONCE))
-            except (Exception, SystemExit) as error:
-                crash = _failure(self.position[0], error)
-            with self._lock:
-                self._take = None
-                episodes, fault = take(crash)
+        while numbers:
+            episodes, fault = self._stint(bound, numbers[:MAX_EPISODES_AT_ONCE], policy, self._compiled)
             if len(episodes):
                 yield episodes
-            first += len(episodes)
             if fault:
                 raise fault
+            numbers = numbers[len(episodes) :]
 
     def starts(self, count: int) -> Array:
         """The first observations of `count` resets that take no step."""
         space = self._problem.observation_space
         rows = np.empty((count, space.width), space.dtype)
+        write = space.writer(rows)
         for i in range(count):
-            self._first, self._take, self._buffers.progress[0] = FIRST_SPARE_RESET + i, None, 0
+            self._begin(FIRST_SPARE_RESET + i)
             try:
-                rows[i] = space.flatten(self._stepped.reset(self._first)[0])
+                write(i, self._stepped.reset(self._first)[0])
             except (Exception, SystemExit) as error:
-                raise _failure(self._first, error)  # noqa: B904 (it has its cause)
+                raise self._failure(error)  # noqa: B904 (it has its cause)
         return np.asarray(rows[~space.outside(rows)])
 
-    def retrace(self, episode: int, actions: Array, raw: bool = False) -> Iterator[Array]:
+    def retrace(self, episode: int, actions: Array) -> Iterator[Array]:
         """What the reset and then each action gives: the observation, reward, terminated and truncated.
 
-        Unless `raw`, observations are rounded as they would be stored.
+        It runs in Python, and observations are rounded as they would be stored.
         """
-        seen, done = self._problem.observation_space, self._problem.action_space
-        dtype = np.dtype(float) if raw else seen.dtype
-        self._first, self._take, self._buffers.progress[0] = episode, None, 0
-        yield np.append(seen.flatten(self._stepped.reset(episode)[0]).astype(dtype), [0.0, 0.0, 0.0])
-        for action in actions:
-            self._buffers.progress[1] += 1
-            observation, *outcome, _ = self._problem.env.step(done.restore(action))
-            yield np.append(seen.flatten(observation).astype(dtype), np.array(outcome, float))
+        space, stepped = self._problem.observation_space, self._stepped
+        row = np.empty((1, space.width), space.dtype)
+        write = space.writer(row)
+        self._begin(episode)
+        write(0, stepped.reset(episode)[0])
+        yield np.concatenate([row[0], (0.0, 0.0, 0.0)])
+        for i in range(len(actions)):
+            self._buffers.progress[1] = i + 1
+            observation, reward, terminated, truncated, _ = stepped.step(stepped.action_at(actions, i))
+            write(0, observation)
+            yield np.concatenate([row[0], np.array((reward, bool(terminated), bool(truncated)), float)])
 
-    def _stint(self, sampler_for: Callable[[bool], Sampler], count: int) -> None:
-        buffers, began = self._buffers, time.perf_counter()
-        most = min(MAX_STEPS_AT_ONCE, buffers.longest)
-        if self._compiled and sampler_for(False).compilable:
-            try:
-                self._compiled.play(sampler_for(False), self._first, count, self._stint_steps)
-            except COMPILE_ERRORS as error:
-                self._compiled, self.compile_error = None, error
+    def _begin(self, episode: int, take: _Take | None = None) -> None:
+        with self._lock:
+            self._first, self._take = episode, take
+            self._buffers.clear()
+
+    def _stint(self, bound: _Bound, numbers: range, policy: int, compiled: CompiledPlayer | None) -> _Taken:
+        """The first few of these episodes, up to any that fails."""
+
+        def log_probs(decisions: Decisions) -> Array:
+            return bound(decisions.masks.shape[1] > 0)[1](decisions)
+
+        take = functools.partial(self._buffers.take, numbers.start, policy, log_probs)
+        self._begin(numbers.start, take)
+        crash, ran_compiled = None, False
+        try:
+            if compiled and bound(False)[0].compilable:
+                ran_compiled = True
+                self._play_compiled(compiled, bound(False)[0], numbers)
             else:
-                rate = buffers.lengths[: buffers.progress[0]].sum() / (time.perf_counter() - began)
-                self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, most))
-                return
-        row = 0
-        for episode in range(self._first, self._first + count):
+                self._play_stepped(lambda masked: bound(masked)[0], numbers)
+        except CompilingError:
+            raise
+        except EpisodeError as error:  # As from a time limit, which says nothing of compiling.
+            crash, ran_compiled = self._failure(error), False
+        except (Exception, SystemExit) as error:
+            crash = self._failure(error)
+        finally:
+            with self._lock:
+                self._take = None
+        episodes, fault = take(crash)
+        if ran_compiled and self._comparison:
+            if len(episodes):
+                self._comparison.check(episodes)
+            if fault:
+                fault = self._in_python(fault, bound, policy)
+        return episodes, fault
+
+    def _in_python(self, fault: EpisodeError, bound: _Bound, policy: int) -> EpisodeError:
+        """How Python fails in an episode that failed as machine code."""
+        again = self._stint(bound, range(fault.episode, fault.episode + 1), policy, None)[1]
+        if again is None:
+            raise differs("the simulator", f"episode {fault.episode} fails only if compiled: {fault.cause}")
+        return again
+
+    def _play_compiled(self, compiled: CompiledPlayer, sampler: Sampler, numbers: range) -> None:
+        buffers, began = self._buffers, time.perf_counter()
+        compiled.play(sampler, numbers.start, len(numbers), self._stint_steps)
+        rate = buffers.progress[1] / (time.perf_counter() - began)
+        self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, buffers.stint_rows))
+
+    def _play_stepped(self, sampler_for: Callable[[bool], Sampler], numbers: range) -> None:
+        row, deadline = 0, time.perf_counter() + _STINT_SECONDS
+        for episode in numbers:
             row = self._stepped.play(sampler_for, episode, row)
-            if row >= most or time.perf_counter() - began > _STINT_SECONDS:
+            if row >= self._buffers.stint_rows or time.perf_counter() > deadline:
                 break
 
-
-def _failure(episode: int, error: BaseException) -> EpisodeError:
-    """What was raised while an episode was played, as that episode's failure."""
-    if hasattr(error, "ray_terminate_msg"):  # This exit is Ray's, which is ending the worker.
-        raise error
-    if isinstance(error, EpisodeError):
-        error.episode = episode
-        return error
-    if isinstance(error, InputError):
-        return EpisodeError(episode, str(error))
-    failure = EpisodeError(episode, describe(error), transient=True)
-    failure.__cause__ = error
-    return failure
+    def _failure(self, error: BaseException) -> EpisodeError:
+        """What was raised while an episode was played, as that episode's failure."""
+        episode = self.position[0]
+        if hasattr(error, "ray_terminate_msg"):  # This exit is Ray's, which is ending the worker.
+            raise error
+        if isinstance(error, EpisodeError):
+            # Machine code cannot be interrupted, so a timeout may name an episode that has since ended.
+            if not (self._compiled and self._first <= error.episode <= episode):
+                error.episode = episode
+            return error
+        if isinstance(error, InputError):
+            return EpisodeError(episode, str(error))
+        failure = EpisodeError(episode, describe(error), transient=True)
+        failure.__cause__ = error
+        return failure

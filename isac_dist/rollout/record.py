@@ -24,7 +24,9 @@ class Buffers:
     def __init__(self, problem: Problem) -> None:
         seen, done = problem.observation_space, problem.action_space
         self.longest = min(MAX_EPISODE_STEPS, _MAX_EPISODE_BYTES // (seen.width * seen.dtype.itemsize))
-        rows = min(MAX_STEPS_AT_ONCE, self.longest) + self.longest + 1
+        self.stint_rows = min(MAX_STEPS_AT_ONCE, self.longest)
+        """No episode begins beyond this row."""
+        rows = self.stint_rows + self.longest + 1
         self.observations = np.empty((rows, seen.width), seen.dtype)
         self.actions = np.empty((rows, done.width), done.dtype)
         self.rewards = np.empty(rows)
@@ -45,10 +47,13 @@ class Buffers:
     ) -> tuple[Episodes, EpisodeError | None]:
         """Copies of the finished episodes up to the first faulty one, and that one's error.
 
-        `crash` is what cut short the episode after the finished ones. A fault that came before it wins.
+        `crash` is the error that ended the playing. A fault that came before it wins.
         """
         episodes = self._copy(first, policy, unfinished=crash is not None)
-        fault = _earliest(*self._simulator_faults(episodes), _Fault(crash, episodes.steps) if crash else None)
+        faults = list(self._simulator_faults(episodes))
+        if crash:
+            faults.append(_Fault(crash, int(episodes.lengths[: crash.episode - first + 1].sum())))
+        fault = _earliest(*faults)
         episodes = _cut(episodes, fault)
         if len(episodes):
             episodes = replace(episodes, log_probs=log_probs(episodes.decisions))

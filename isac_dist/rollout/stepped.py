@@ -1,77 +1,117 @@
 """Episodes played a step at a time through Gymnasium's interface."""
 
-from collections.abc import Callable
+import functools
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
-from isac_dist.policies.base import Sampler
+from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.loading import Problem
+from isac_dist.problems.simulator import FunctionEnv
 from isac_dist.rollout.record import Buffers
+from isac_dist.spaces import MASK
 from isac_dist.streams import Streams
 
 _NO_MASK = np.empty(0, bool)
+
+Choose = Callable[[int, Array, Array], None]
+"""`choose(i, mask, stream)` fills row i of the buffers' actions."""
 
 
 class SteppedPlayer:
     def __init__(self, problem: Problem, streams: Streams, buffers: Buffers, opening: Sampler | None) -> None:
         """`opening` chooses the first action, if the policy does not."""
-        self._problem, self._streams, self._buffers, self._opening = problem, streams, buffers, opening
-        self._flatten = None if problem.observation_space.flat else problem.observation_space.flatten
+        self._problem, self._streams, self._buffers = problem, streams, buffers
+        self._opening = self._calling(opening) if opening else None
+        self._action_masks = problem.action_masks
+        self._write = problem.observation_space.writer(buffers.observations)
+        self._write_last = problem.observation_space.writer(buffers.last_observations)
+        self._uniforms: Iterator[float] = iter(())
+        self._chosen: tuple[Sampler, Choose] | None = None
+        env = problem.env
+        self.step = env.advance if isinstance(env, FunctionEnv) else env.step
+        self.action_at = problem.action_space.reader(plain=isinstance(env, FunctionEnv))
+        """`action_at(actions, i)` is what `step` takes."""
 
     def reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
         self._streams.begin(episode)
-        if self._problem.functions is None:
-            return self._problem.env.reset(seed=self._streams.reset_seed(episode))
-        # The same draws as the compiled form of these functions would get.
-        self._problem.env.np_random = self._streams.rng
-        return self._problem.env.reset()
+        env = self._problem.env
+        if isinstance(env, FunctionEnv):
+            return env.begin(self._streams.rng)  # The same draws as the compiled form would get.
+        return env.reset(seed=self._streams.reset_seed(episode))
 
     def play(self, sampler_for: Callable[[bool], Sampler], episode: int, i: int) -> int:
         """Play one episode into the buffers from row i on, and return the next free row."""
-        buffers, flatten, space = self._buffers, self._flatten, self._problem.action_space
-        observations, actions, rewards = buffers.observations, buffers.actions, buffers.rewards
-        step, stream, progress = self._problem.env.step, self._streams.policy, buffers.progress
+        buffers, stream = self._buffers, self._streams.policy
+        actions, rewards, progress = buffers.actions, buffers.rewards, buffers.progress
+        step, write, action_at = self.step, self._write, self.action_at
         observation, info = self.reset(episode)
         if not isinstance(info, dict):
             raise InputError("reset must return an observation and a dict")
-        self._require_width(observation)
-        masked, mask = "action_mask" in info, _NO_MASK
-        sampler = sampler_for(masked)
-        sample, arguments, scalar = sampler.callable(), sampler.arguments, space.scalar
-        start, stop, opening = i, i + buffers.longest, self._opening
-        terminated = truncated = False
-        while not (terminated or truncated) and i < stop:
-            observations[i] = observation if flatten is None else flatten(observation)
-            if masked or "action_mask" in info:
-                mask = self._mask(info, masked)
-            if opening and i == start:
-                opening.callable()(opening.arguments, observations, actions, i, mask, stream)
-            else:
-                sample(arguments, observations, actions, i, mask, stream)
-            action = actions.item(i) if scalar else space.restore(actions[i])
+        write(i, observation)
+        mask = self._mask(observation, info, i)
+        # A mask that appears later is an error too, so look wherever one could be.
+        may_mask = len(mask) > 0 or isinstance(observation, dict)
+        later = self._chooser(sampler_for(len(mask) > 0))
+        choose = self._opening or later
+        self._uniforms = self._streams.uniforms()
+        start, stop = i, i + buffers.longest
+        while True:
+            choose(i, mask, stream)
             progress[1] = i + 1
-            observation, rewards[i], terminated, truncated, info = step(action)
+            observation, rewards[i], terminated, truncated, info = step(action_at(actions, i))
             i += 1
-        place = progress[0]
-        buffers.last_observations[place] = observation if flatten is None else flatten(observation)
+            if terminated or truncated or i == stop:
+                break
+            write(i, observation)
+            if may_mask or MASK in info:
+                mask = self._mask(observation, info, i)
+            choose = later
+        place = progress.item(0)
+        self._write_last(place, observation)
         buffers.lengths[place] = i - start
-        buffers.ends[place] = terminated, truncated
-        progress[0] += 1
+        buffers.ends[place] = bool(terminated), bool(truncated)
+        progress[0] = place + 1
         return i
 
-    def _require_width(self, observation: Any) -> None:
-        """NumPy would silently repeat one number across the row."""
-        space = self._problem.observation_space
-        if space.flat and np.size(observation) != space.width:
-            raise InputError(
-                f"an observation has {np.size(observation)} numbers, but its space {space.width}"
-            )
+    def _mask(self, observation: Any, info: dict[str, Any], i: int) -> Array:
+        """Records what the simulator allows at row i, by every means that it has of saying so."""
+        given = [info[MASK]] if MASK in info else []
+        if self._action_masks:
+            given.append(self._action_masks())
+        mask, earlier = self._problem.action_space.joint_mask(observation, given), self._buffers.masks
+        if len(earlier) != (0 if mask is None else i):
+            raise InputError("an action_mask must come with reset and with every step, or with none")
+        if mask is None:
+            return _NO_MASK
+        earlier.append(mask)
+        return mask
 
-    def _mask(self, info: dict[str, Any], masked: bool) -> Array:
-        if not masked or "action_mask" not in info:
-            raise InputError("an action_mask must be in the info of reset and of every step, or of none")
-        self._buffers.masks.append(self._problem.action_space.mask(info["action_mask"]))
-        return self._buffers.masks[-1]
+    def _chooser(self, sampler: Sampler) -> Choose:
+        if self._chosen is None or self._chosen[0] is not sampler:
+            is_table = sampler.function is sample_from_table
+            self._chosen = (
+                sampler,
+                self._looking_up(*sampler.arguments) if is_table else self._calling(sampler),
+            )
+        return self._chosen[1]
+
+    def _calling(self, sampler: Sampler) -> Choose:
+        buffers = self._buffers
+        return functools.partial(sampler.callable(), sampler.arguments, buffers.observations, buffers.actions)
+
+    def _looking_up(self, cumulative: Array, first_observation: int, first_action: int) -> Choose:
+        """`sample_from_table` in Python, which takes less time than a call into machine code does."""
+        thresholds = cumulative[:, :-1].tolist()
+        by_observation = dict(enumerate(thresholds, first_observation))
+        observation_at, actions = self._buffers.observations.item, self._buffers.actions[:, 0]
+
+        def choose(i: int, mask: Array, stream: Array) -> None:
+            row = by_observation.get(observation_at(i), thresholds[0])
+            actions[i] = first_action + bisect_right(row, next(self._uniforms))
+
+        return choose
