@@ -4,6 +4,7 @@ Only `run` and `episode` compared with constants narrow a scope, and DuckDB stil
 So whatever is not understood here costs time, never rows.
 """
 
+import decimal
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -90,7 +91,7 @@ def _compared(left: Node, how: str, right: Node, own: set[Column]) -> Scope:
         return [Part(run=literal.get("text", ""))]
     if column[1] != "episode" or literal.get("kind") != "INTEGER" or not literal["text"].isdecimal():
         return EVERYTHING
-    number = int(literal["text"])
+    number = int(decimal.Decimal(literal["text"]))  # `int` alone refuses more than 4,300 digits.
     episodes = {
         "EQUAL": ALL_EPISODES[number : number + 1],
         "LESSTHAN": ALL_EPISODES[:number],

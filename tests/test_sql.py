@@ -214,6 +214,7 @@ def test_a_pivot_finds_its_own_columns(two_runs, query):
         (f"'{10**50}'::bignum", str(10**50)),
         ("'101'::bit", "101"),
         ("1.5", 1.5),
+        ("'é\"'", 'é"'),
         ("{'a b': ['infinity'::date], 'n': [1.5]}", {"a b": ["infinity"], "n": [1.5]}),
         ("map {'infinity'::date: 1}", [["infinity", 1]]),
         ("('infinity'::date, 1)", "(infinity, 1)"),
@@ -252,6 +253,11 @@ def test_a_huge_number_is_only_a_large_one(store, huge):
     assert isac.prune("a", keep=huge, store=store)["episodes"] == 0
     with pytest.raises(isac.InputError, match="has no episode"):
         episode_steps(run, huge)
+
+
+def test_a_query_may_hold_a_number_of_any_length(two_runs):
+    query = f"from episodes where episode::bignum < 9 and episode < {'9' * 5000}"
+    assert len(isac.sql(query, store=two_runs[0])) == 18
 
 
 def test_episodes_are_filtered_and_sorted(store):

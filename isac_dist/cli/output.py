@@ -73,9 +73,11 @@ def cell(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
-def _json(document: Any) -> str:
-    """Standard JSON: a number that is not finite becomes null."""
-    return to_json(document, inf_nan_mode="null", bytes_mode="base64", fallback=str).decode()
+def _json(document: Any, ascii_only: bool = True) -> str:
+    """Standard JSON, which in ASCII survives any encoding of stdout. A number that is not finite is null."""
+    return to_json(
+        document, inf_nan_mode="null", bytes_mode="base64", fallback=str, ensure_ascii=ascii_only
+    ).decode()
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -108,7 +110,7 @@ def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
     import pyarrow as pa
 
     def text(value: Any) -> str | None:
-        return value if value is None or isinstance(value, str) else _json(value).strip('"')
+        return value if value is None or isinstance(value, str) else _json(value, ascii_only=False).strip('"')
 
     def flat(column: pa.Array) -> pa.Array:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
