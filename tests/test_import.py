@@ -20,15 +20,16 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from isac_dist.storage.exchange import arrival, files
 from isac_dist.storage.exchange.assemble import assemble
+from isac_dist.storage.exchange.hints import Hints
 
 HEADER = "episode,t,observation,action,reward,prob\n"
 CLEAN = HEADER + "0,0,0,1,-1234.5,0.5\n0,1,2,0,2,0.25\n1,0,1,1,0.125,1\n"
 
 
-def read(text, name="log.csv", encoding=None, decimal=None, **renamed):
+def read(text, name="log.csv", encoding="utf-8", decimal=None, **renamed):
     """Without a store, which keeps the many cases quick."""
     Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return assemble(files.read_log(Path(name), renamed, encoding, decimal))
+    return assemble(files.read_log(Path(name), Hints(renamed, {}, encoding, decimal)))
 
 
 def steps(name, store=None):

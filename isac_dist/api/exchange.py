@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from isac_dist.api.run import Run
 from isac_dist.errors import InputError, nearest
 from isac_dist.options import Options
 from isac_dist.storage.database import Database
-from isac_dist.storage.exchange import arrival, columnar, export, files
-from isac_dist.storage.exchange.assemble import assemble
+from isac_dist.storage.exchange import arrival, columnar, export, files, rllib
+from isac_dist.storage.exchange.assemble import Assembled, assemble
 from isac_dist.storage.exchange.facts import Facts
+from isac_dist.storage.exchange.hints import GivenNames, Hints, parse_names
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.outgoing import Outgoing
 from isac_dist.storage.location import Location, StoreName
@@ -24,7 +24,7 @@ from isac_dist.storage.records import ALL_EPISODES, require_name
 from isac_dist.storage.snapshot import Snapshot
 from isac_dist.storage.steps_table import fill
 
-Columns = Mapping[str, str | Sequence[str]] | Sequence[str]
+_CATEGORIES_SHOWN = 20
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +72,10 @@ def import_run(
     store: StoreName = None,
     problem: Any = None,
     arg: Any = None,
-    columns: Columns | None = None,
+    columns: GivenNames | None = None,
+    categories: GivenNames | None = None,
+    one_step: bool = False,
+    normalize_actions: bool | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     run: str | None = None,
@@ -80,14 +83,17 @@ def import_run(
 ) -> Run:
     """Add a log, or a run of another store, as a new run: all of it or nothing.
 
-    `source` is a CSV or Parquet file, a folder of Parquet files, a Minari dataset, an Arrow, pandas or Polars
-    table, or a store, in which `run` picks the run. `columns` gives the log's own names, as in
-    `{"reward": "profit", "observation": ["x", "y"]}`. The spaces are those of `problem`, else those that the
-    file states, else inferred.
+    `source` is a CSV, JSON Lines or Parquet file, a folder of Parquet files, a Minari dataset, an Arrow,
+    pandas or Polars table, or a store, in which `run` picks the run. The spaces are those of `problem`, else
+    those that the file states, else inferred.
+
+    `columns` gives the log's own names, as in `{"reward": "profit", "observation": ["x", "y"]}`; None leaves
+    a role out. `categories` numbers a column's text, as in `{"action": ["hold", "buy"]}`. `one_step` makes
+    each row an episode. `normalize_actions` is the setting of that name with which RLlib recorded the log.
     """
     location, path = Location.of(store), os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if path is not None and files.is_store(path):
-        if any(option for option in (problem, arg, columns, encoding, decimal)):
+        if any((problem, arg, columns, categories, one_step, normalize_actions, encoding, decimal)):
             raise InputError("a run from another store comes as it is: only its name can be chosen")
         return Run(location, _move(Location.of(path), run, location, name, steps_table))
     if run is not None:
@@ -97,18 +103,37 @@ def import_run(
     name = Path(path or "").resolve().name.split(".")[0] if name is None else name
     require_name(name)
     options, known = _named_problem(problem, arg)
-    log = _read(source if path is None else Path(path).expanduser(), columns or {}, encoding, decimal)
+    renamed = parse_names(columns, "give each --column as ROLE=NAME, such as reward=profit")
+    hints = Hints(
+        columns=renamed | {"t": [], "time": []} if one_step else renamed,
+        categories=parse_names(categories, "give --categories as COLUMN=A,B,C, such as action=hold,buy,sell"),
+        encoding=encoding or "utf-8",
+        decimal=decimal,
+    )
+    facts = Facts.parse(known, "the simulator") if known else None
+    log = _read(source if path is None else Path(path).expanduser(), hints)
+    log = rllib.in_environment_units(log, facts.spaces()[1] if facts else None, normalize_actions)
     gamma = log.facts.gamma if log.facts else options.get("gamma")
-    whole = assemble(log, Facts.parse(known, "the simulator") if known else None)
+    whole = assemble(log, facts, one_step)
     stored = Options.parse(options | {"gamma": gamma, "initial": [], "steps_table": steps_table}).to_json()
     with Database(location, create=True) as database:
         arrival.add_log(database, name, whole, stored, known)
+    _tell(whole)
+    return Run(location, name)
+
+
+def _tell(whole: Assembled) -> None:
+    """What the user must know to ask the right questions of an imported log."""
+    for category in whole.facts.categories:
+        shown = [f"{number} = {text!r}" for number, text in enumerate(category.values[:_CATEGORIES_SHOWN])]
+        if len(category.values) > len(shown):
+            shown.append(f"… (all {len(category.values):,} are in the run's description)")
+        _log.warning(f"The {category.role}'s column {category.column!r} is numbered: {', '.join(shown)}.")
     if lacking := int(np.isnan(whole.episodes.log_probs).sum()):
         _log.warning(
             f"{lacking:,} of {whole.episodes.steps:,} steps have no probability, and estimators that need it "
             "will say so. If the log has one, name its column with --column prob=NAME or log_prob=NAME."
         )
-    return Run(location, name)
 
 
 def _move(origin: Location, run: str | None, location: Location, name: str | None, steps_table: bool) -> str:
@@ -149,26 +174,13 @@ def _named_problem(problem: Any, arg: Any) -> tuple[dict[str, Any], dict[str, An
     return {"problem": options.problem, "arg": options.arg, "gamma": options.gamma}, experiment.description()
 
 
-def _read(source: Any, columns: Columns, encoding: str | None, decimal: str | None) -> Log:
-    if decimal not in (None, ".", ","):
-        raise InputError(f"the decimal mark is . or , and not {decimal!r}")
-    renamed = _renamed(columns)
+def _read(source: Any, hints: Hints) -> Log:
     if isinstance(source, Path):
-        return files.read_log(source, renamed, encoding, decimal)
+        return files.read_log(source, hints)
     try:
         table = source if isinstance(source, pa.Table) else pa.table(source)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"a log is a path or a table, and this {type(source).__name__} is not: {error}"
         ) from None
-    return columnar.read_table(table, renamed, "the table")
-
-
-def _renamed(columns: Columns) -> dict[str, list[str]]:
-    """From a mapping, or from texts such as observation=x,y."""
-    if isinstance(columns, Mapping):
-        return {role: [names] if isinstance(names, str) else list(names) for role, names in columns.items()}
-    pairs = [text.partition("=") for text in ([columns] if isinstance(columns, str) else columns)]
-    if not all(role and names for role, _, names in pairs):
-        raise InputError("give each --column as ROLE=NAME, such as reward=profit")
-    return {role.strip(): [name.strip() for name in names.split(",")] for role, _, names in pairs}
+    return columnar.read_table(table, hints, "the table")

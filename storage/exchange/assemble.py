@@ -1,5 +1,7 @@
 """From a log to episodes, refusing whatever would mislead an estimate."""
 
+import dataclasses
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +10,16 @@ from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import InputError
 from isac_dist.spaces import Space
-from isac_dist.storage.exchange.facts import Facts
+from isac_dist.storage.exchange.boundaries import with_episodes
+from isac_dist.storage.exchange.facts import Category, Facts
 from isac_dist.storage.exchange.inference import infer_facts
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import Order, put_in_order
 
 _ROUNDING = 1e-6  # A certain action's probability, worked out in single precision.
 _MAX_REWARD = 1e150  # Its square is finite.
+
+_log = logging.getLogger(__name__)
 
 
 class Assembled(NamedTuple):
@@ -23,9 +28,12 @@ class Assembled(NamedTuple):
     facts: Facts
 
 
-def assemble(log: Log, facts: Facts | None = None) -> Assembled:
+def assemble(log: Log, facts: Facts | None = None, one_step: bool = False) -> Assembled:
     """`facts` are those of a named problem, which overrule the file's own."""
+    log = _with_observations(with_episodes(log, one_step), facts or log.facts)
     order = put_in_order(log)
+    _check_lengths(log, order, one_step)
+    categories = _categories(log, facts or log.facts)
     known = log.facts is None or log.facts.last_observations
     facts = facts or log.facts or infer_facts(log, order)
     seen, done = facts.spaces()
@@ -48,9 +56,53 @@ def assemble(log: Log, facts: Facts | None = None) -> Assembled:
         log_probs=_log_probs(log, bool(done.categorical.all()))[order.rows],
         masks=_masks(log, done, actions, order.rows),
     )
-    return Assembled(
-        episodes, order.log_ids, facts.model_copy(update={"last_observations": last is not None})
-    )
+    found = {"last_observations": last is not None, "categories": categories}
+    return Assembled(episodes, order.log_ids, facts.model_copy(update=found))
+
+
+def _with_observations(log: Log, facts: Facts | None) -> Log:
+    """In a log that has none, every step has the same one."""
+    if "observation" in log.numbers:
+        return log
+    advice = f"name it with --column observation=NAME.{log.offer_unused()}"
+    if "next_observation" in log.numbers or (facts and facts.spaces()[0].count != 1):
+        raise InputError(f"{log.source} has no column 'observation'; {advice}")
+    _log.warning(f"{log.source} has no observation, so all its steps look alike. If it has one, {advice}")
+    only = facts.spaces()[0].all_rows() if facts else np.zeros((1, 1), np.int64)
+    numbers = {**log.numbers, "observation": only.repeat(len(log), axis=0)}
+    return dataclasses.replace(log, numbers=numbers, names={**log.names, "observation": ["observation"]})
+
+
+def _check_lengths(log: Log, order: Order, one_step: bool) -> None:
+    if order.lengths.max() == 1:
+        return
+    if one_step:
+        raise InputError(
+            f"episode {_longest(log, order)} of {log.source} has several steps, which --one-step denies. "
+            "To ignore the episodes' ids, say --column episode="
+        )
+    if log.unused and not log.numbers.keys() & {"t", "time"}:
+        _log.warning(
+            f"The steps of {log.source} are taken in the order of its rows. If a column gives their order, "
+            f"name it with --column time=NAME.{log.offer_unused()}"
+        )
+
+
+def _longest(log: Log, order: Order) -> object:
+    """The id of the longest episode."""
+    return log.labels["episode"][order.rows[order.last_steps[order.lengths.argmax()]]]
+
+
+def _categories(log: Log, facts: Facts | None) -> list[Category]:
+    """Where a space or a mask has numbered the categories already, their order cannot be ours to choose."""
+    for category in log.categories:
+        if not category.stated and (facts or (category.role == "action" and "action_mask" in log.numbers)):
+            raise InputError(
+                f"in {log.source}, the column {category.column!r} holds text, which the "
+                f"{'space' if facts else 'action_mask'} knows by number. List its values in that order, "
+                f"from 0, as in --categories {category.column}={','.join(category.values[:12])!r}"
+            )
+    return list(log.categories or (log.facts.categories if log.facts else ()))
 
 
 def _in_space(log: Log, role: str, space: Space, rows: Array) -> Array:
@@ -93,14 +145,14 @@ def _last_observations(log: Log, order: Order, space: Space, observations: Array
 def _endings(log: Log, order: Order, time_limit: int | None) -> tuple[Array, Array]:
     """A log that does not say how its episodes end is taken to hold whole ones."""
     if time_limit and (longest := int(order.lengths.max())) > time_limit:
-        episode = log.labels["episode"][order.rows[order.last_steps[order.lengths.argmax()]]]
         raise InputError(
-            f"episode {episode} of {log.source} has {longest:,} steps; the limit is {time_limit:,}"
+            f"episode {_longest(log, order)} of {log.source} has {longest:,} steps; "
+            f"the limit is {time_limit:,}"
         )
     flags = {}
     for role in ("terminated", "truncated"):
         if role in log.numbers:
-            raised = _flags(log, role, order.rows)[:, 0]
+            raised = log.flags(role)[order.rows, 0]
             flags[role] = raised[order.last_steps]
             raised[order.last_steps] = False
             log.refuse(raised, role, "the episode goes on after this step", order.rows)
@@ -109,12 +161,6 @@ def _endings(log: Log, order: Order, time_limit: int | None) -> tuple[Array, Arr
         return flags["terminated"], flags.get("truncated", at_limit & ~flags["terminated"])
     truncated = flags.get("truncated", np.zeros(len(order.lengths), bool))
     return ~truncated, truncated
-
-
-def _flags(log: Log, role: str, rows: Array) -> Array:
-    values = log.numbers[role][rows]
-    log.refuse((values != 0) & (values != 1) & ~np.isnan(values), role, "a flag is true or false", rows)
-    return np.asarray(values == 1)
 
 
 def _log_probs(log: Log, discrete: bool) -> Array:
@@ -146,11 +192,12 @@ def _log_probs(log: Log, discrete: bool) -> Array:
 def _masks(log: Log, space: Space, actions: Array, rows: Array) -> Array:
     if "action_mask" not in log.numbers:
         return np.empty((len(rows), 0), bool)
-    masks = _flags(log, "action_mask", rows)
+    masks = log.flags("action_mask")[rows]
     if space.count is None or masks.shape[1] != space.levels.sum():
         raise InputError(
             f"in {log.source}, action_mask has {masks.shape[1]} entries for {space.levels.sum()} choices"
         )
     taken = actions - space.low.astype(int) + np.cumsum(space.levels) - space.levels
-    log.refuse(~np.take_along_axis(masks, taken, axis=1), "action", "the action_mask forbids it", rows)
+    reason = "the action_mask forbids it. If the mask is only advice, leave it out: --column action_mask="
+    log.refuse(~np.take_along_axis(masks, taken, axis=1), "action", reason, rows)
     return masks

@@ -2,7 +2,6 @@
 
 import csv
 import functools
-import io
 import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +13,11 @@ import pyarrow.csv
 
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
-from isac_dist.storage.exchange import numerals
+from isac_dist.storage.exchange.cells import Table, log_of
 from isac_dist.storage.exchange.facts import Facts
-from isac_dist.storage.exchange.log import Log, log_of, require_room
-from isac_dist.storage.exchange.roles import LABELS, Renamed, find_roles, likeness
+from isac_dist.storage.exchange.hints import Hints, Names
+from isac_dist.storage.exchange.log import Log, require_room, without_blanks
+from isac_dist.storage.exchange.roles import LABELS, find_roles, likeness
 from isac_dist.storage.exchange.spreadsheet import as_written
 
 MAX_TITLE_ROWS = 100
@@ -40,32 +40,26 @@ def facts_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
 
 
-def read_csv(path: Path, renamed: Renamed, encoding: str | None, decimal: str | None) -> Log:
+def read_csv(path: Path, opening: str, hints: Hints) -> Log:
+    """`opening` is the file's first MAX_ROW_BYTES characters."""
     require_room(path.stat().st_size / _BYTES_A_CELL, path)
-    encoding = encoding or "utf-8"
-    header = _find_header(path, renamed, encoding)
-    roles = find_roles(header.names, renamed, path)
-    texts, rows = _read_cells(path, header, sorted({*itertools.chain(*roles.values())}), encoding)
+    header = _find_header(path, opening, hints.columns)
+    roles = find_roles(header.names, hints.columns, path)
+    texts, rows = _read_cells(path, header, sorted({*itertools.chain(*roles.values())}), hints.encoding)
+    labels = {i for role in LABELS for i in roles.get(role, ())}
+
+    def column(i: int) -> pa.Array:
+        if i not in labels:
+            return texts[i]
+        return pc.replace_substring_regex(
+            pc.utf8_normalize(as_written(texts[i]), "NFC"), r"^(\d+)[.,]0$", r"\1"
+        )
 
     def place(row: int) -> str:
         return f"{path}, row {rows[row]}"
 
-    numeric = {i for role in roles.keys() - set(LABELS) for i in roles[role]}
-    vectors = {i for i in numeric if numerals.is_vector(texts[i])}
-    plain = [(header.names[i], texts[i]) for i in sorted(numeric - vectors)]
-    mark = decimal or numerals.decimal_mark(plain, place, header.delimiter)
-
-    def parse(role: str, i: int) -> pa.Array:
-        if role in LABELS:
-            return pc.replace_substring_regex(
-                pc.utf8_normalize(as_written(texts[i]), "NFC"), r"^(\d+)[.,]0$", r"\1"
-            )
-        if i in vectors:
-            return numerals.parse_vectors(header.names[i], texts[i], place)
-        return numerals.parse_numbers(header.names[i], texts[i], place, mark)
-
-    columns = {role: [(header.names[i], parse(role, i)) for i in places] for role, places in roles.items()}
-    return log_of(str(path), columns, place, _facts(facts_file(path)))
+    facts = _facts(facts_file(path))
+    return log_of(Table(str(path), header.names, roles, column, place, facts, header.delimiter), hints)
 
 
 def _facts(file: Path) -> Facts | None:
@@ -74,15 +68,9 @@ def _facts(file: Path) -> Facts | None:
     return Facts.parse(text, file) if b'"last_observations"' in text else None
 
 
-def _find_header(path: Path, renamed: Renamed, encoding: str) -> _Header:
+def _find_header(path: Path, opening: str, renamed: Names) -> _Header:
     """The first row that names the most roles, under the delimiter that lets it."""
-    try:
-        with io.TextIOWrapper(pa.input_stream(path), encoding, "replace") as file:
-            lines = file.read(MAX_ROW_BYTES).removeprefix("\ufeff").split("\n")[:MAX_TITLE_ROWS]
-    except (LookupError, UnicodeError):
-        raise InputError(f"{path} cannot be read in the encoding {encoding!r}") from None
-    if "\0" in lines[0]:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or say --encoding utf-16 or the like.")
+    lines = opening.split("\n")[:MAX_TITLE_ROWS]
     candidates = []
     for delimiter in _DELIMITERS:
         reader = csv.reader(lines, delimiter=delimiter)
@@ -152,8 +140,7 @@ def _mend(text: str, header: _Header, place: str) -> list[str]:
 
 
 def _trimmed(texts: pa.Array) -> pa.Array:
-    texts = pc.utf8_trim(texts, ' \t\r\n\x1a\xa0\u200b\u202f\ufeff"')
-    return pc.if_else(pc.equal(texts, ""), None, texts)
+    return without_blanks(pc.utf8_trim(texts, ' \t\r\n\x1a\xa0\u200b\u202f\ufeff"'))
 
 
 def _holds_a_step(texts: dict[int, pa.Array], header: _Header) -> pa.Array:

@@ -47,6 +47,18 @@ class _Nest(BaseModel):
 Described = Annotated[_Leaf | _Nest, Field(discriminator="type")]
 
 
+class Category(BaseModel):
+    """A column of text in a log. Each of its values is stored as its place in `values`."""
+
+    role: Literal["observation", "action"]
+    entry: int = Field(ge=0)
+    """Which of the observation's or action's numbers it is."""
+    column: str
+    values: list[str] = Field(min_length=1)
+    stated: bool = Field(True, exclude=True)
+    """Whether the user gave their order."""
+
+
 class Facts(BaseModel):
     """The part of a run's description that travels with its steps, and its discount."""
 
@@ -59,6 +71,7 @@ class Facts(BaseModel):
     gamma: float = Field(1.0, ge=0, le=1)
     last_observations: bool = True
     """Whether the observation after each episode's last step is known."""
+    categories: list[Category] = Field([], exclude_if=lambda categories: not categories)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

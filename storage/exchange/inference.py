@@ -16,26 +16,43 @@ MAX_LEVELS = 100_000
 
 def infer_facts(log: Log, order: Order) -> Facts:
     seen = [log.numbers[role] for role in ("observation", "next_observation") if role in log.numbers]
+    seen = [rows for rows in seen if rows.shape[1] == seen[0].shape[1]]
     choices = log.numbers["action_mask"].shape[1] if "action_mask" in log.numbers else 0
     facts = {
-        "observation_space": _space([rows for rows in seen if rows.shape[1] == seen[0].shape[1]]),
-        "action_space": _space([log.numbers["action"]], choices),
+        "observation_space": _space(seen, _levels(log, "observation")),
+        "action_space": _space([log.numbers["action"]], _levels(log, "action"), choices),
         "time_limit": _time_limit(log, order),
     }
     return Facts.parse(facts, log.source)
 
 
-def _space(parts: list[Array], choices: int = 0) -> Description:
-    """Categories count from 0 unless some are negative. Anything else is an unbounded box."""
+def _levels(log: Log, role: str) -> Array:
+    """How many categories each entry has, or 0 if it was not text."""
+    levels = np.zeros(log.numbers[role].shape[1], int)
+    for category in log.categories:
+        if category.role == role:
+            levels[category.entry] = len(category.values)
+    return levels
+
+
+def _space(parts: list[Array], levels: Array, choices: int = 0) -> Description:
+    """Whole numbers count from 0 unless some are negative. Anything else is an unbounded box.
+
+    Text beside such numbers makes a tuple, so that its categories are not taken for amounts.
+    """
     width = parts[0].shape[1]
     low = np.fmin.reduce([np.zeros(width), *(np.fmin.reduce(rows) for rows in parts)])
-    high = np.fmax.reduce([np.zeros(width), *(np.fmax.reduce(rows) for rows in parts)])
-    if not ((high - low < MAX_LEVELS).all() and all(map(_is_whole, parts))):
-        unbounded: list[Any] = [None] * width
-        dtype = "float32" if parts[0].dtype == np.float32 else "float64"
-        return {"type": "box", "shape": [width], "dtype": dtype, "low": unbounded, "high": unbounded}
-    kind, shape = ("discrete", []) if width == 1 else ("multi-discrete", [width])
-    high = np.maximum(high, low + choices - 1) if width == 1 else high
+    high = np.fmax.reduce([np.zeros(width), levels - 1, *(np.fmax.reduce(rows) for rows in parts)])
+    if (high - low < MAX_LEVELS).all() and all(map(_is_whole, parts)):
+        return _discrete(low, np.maximum(high, low + choices - 1) if width == 1 else high)
+    if not levels.any():
+        return _box(width, "float32" if parts[0].dtype == np.float32 else "float64")
+    entries = [_discrete(low[[i]], high[[i]]) if levels[i] else _box(1, "float64") for i in range(width)]
+    return {"type": "tuple", "parts": entries}
+
+
+def _discrete(low: Array, high: Array) -> Description:
+    kind, shape = ("discrete", []) if len(low) == 1 else ("multi-discrete", [len(low)])
     return {
         "type": kind,
         "shape": shape,
@@ -43,6 +60,11 @@ def _space(parts: list[Array], choices: int = 0) -> Description:
         "low": (low + 0.0).tolist(),
         "high": high.tolist(),
     }
+
+
+def _box(width: int, dtype: str) -> Description:
+    unbounded: list[Any] = [None] * width
+    return {"type": "box", "shape": [width], "dtype": dtype, "low": unbounded, "high": unbounded}
 
 
 def _is_whole(rows: Array) -> bool:

@@ -1,7 +1,8 @@
 """A log as every reader gives it: a row a step, in any order, not yet checked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -9,15 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from isac_dist.arrays import Array
-from isac_dist.errors import InputError
-from isac_dist.storage.exchange.facts import Facts
-from isac_dist.storage.exchange.roles import LABELS, VECTORS
+from isac_dist.errors import InputError, nearest
+from isac_dist.storage.exchange.facts import Category, Facts
 
 BYTES_A_NUMBER = 40
 """About what an import needs at its peak."""
 
 Place = Callable[[int], str]
 """Names a row as its file's user would find it."""
+
+
+class Column(NamedTuple):
+    name: str
+    values: pa.Array
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,27 @@ class Log:
     """What the file calls each role's columns."""
     place: Place
     facts: Facts | None
+    categories: Sequence[Category] = ()
+    unused: Sequence[str] = ()
+    """The file's columns that have no role, and might be meant for one."""
+    from_rllib: bool = False
 
     def __len__(self) -> int:
-        return len(self.labels["episode"])
+        return len(self.numbers["action"])
+
+    def with_t_as_time(self) -> "Log":
+        """For a `t` that is a clock's reading, and no count of an episode's steps."""
+        numbers = {"time" if role == "t" else role: values for role, values in self.numbers.items()}
+        return replace(self, numbers=numbers, names={**self.names, "time": self.names["t"]})
+
+    def flags(self, role: str) -> Array:
+        """An empty cell is false."""
+        values = self.numbers[role]
+        self.refuse((values != 0) & (values != 1) & ~np.isnan(values), role, "a flag is true or false")
+        return np.asarray(values == 1)
+
+    def offer_unused(self) -> str:
+        return nearest("", self.unused)
 
     def refuse(self, bad: Array, role: str, reason: str, rows: Array | None = None) -> None:
         """Raise for the first flagged cell, if any. `rows` gives the log's row for each row of flags."""
@@ -42,9 +65,14 @@ class Log:
         at, column = np.unravel_index(bad.argmax(), (len(bad), bad.size // len(bad)))
         row, names = int(at if rows is None else rows[at]), self.names[role]
         value = float(self.numbers[role][row, column]) if role in self.numbers else np.nan
-        empty = "it has no number" if role in self.numbers else "it is empty"
-        found = empty if np.isnan(value) else f"it holds {value:.10g}"
-        raise cell_error(self.place(row), names[min(int(column), len(names) - 1)], f"{found}, but {reason}")
+        texts = [c.values for c in self.categories if role.endswith(c.role) and c.entry == column]
+        if role == "time":  # A date has become a rank, which would mean nothing to the user.
+            found = ""
+        elif np.isnan(value):
+            found = "it has no number, but " if role in self.numbers and not texts else "it is empty, but "
+        else:
+            found = f"it holds {texts[0][int(value)]!r}, but " if texts else f"it holds {value:.10g}, but "
+        raise cell_error(self.place(row), names[min(int(column), len(names) - 1)], found + reason)
 
 
 def cell_error(place: str, column: str, reason: str) -> InputError:
@@ -60,30 +88,13 @@ def require_room(numbers: float, source: object) -> None:
         )
 
 
-def log_of(
-    source: str, columns: Mapping[str, Sequence[tuple[str, pa.Array]]], place: Place, facts: Facts | None
-) -> Log:
-    """From each role's named Arrow columns."""
-    labels = {role: _labels(*columns[role][0], place) for role in LABELS if role in columns}
-    if not len(labels["episode"]):
-        raise InputError(f"{source} has no steps")
-    numbers = {}
-    for role in columns.keys() - labels.keys():
-        parts = [matrix(name, column, place) for name, column in columns[role]]
-        numbers[role] = parts[0] if len(parts) == 1 else np.hstack(parts)
-        if numbers[role].shape[1] != 1 and role not in VECTORS:
-            raise cell_error(place(0), columns[role][0][0], f"{role} must be one number")
-    names = {role: [name for name, _ in named] for role, named in columns.items()}
-    return Log(source, labels, numbers, names, place, facts)
-
-
 def matrix(name: str, column: pa.Array, place: Place) -> Array:
     """Numbers, lists of them or structures of these as [rows, width]. A null is NaN."""
-    column = _bare(column)
+    column = bare(column)
     kind = column.type
     if pa.types.is_struct(kind) and kind.num_fields:
         return np.hstack([matrix(name, part, place) for part in column.flatten()])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+    if is_list(kind):
         return _unlisted(name, column, place)
     if (
         pa.types.is_null(kind)
@@ -114,19 +125,22 @@ def _unlisted(name: str, lists: pa.Array, place: Place) -> Array:
     return filled
 
 
-def _labels(name: str, column: pa.Array, place: Place) -> pa.Array:
-    column = _bare(column)
-    if pa.types.is_integer(column.type):
-        return column
-    if pa.types.is_fixed_size_binary(column.type):  # A UUID.
-        return pa.array([label and label.hex() for label in column.to_pylist()], pa.string())
-    try:
-        return column.cast(pa.large_string())
-    except pa.ArrowException:
-        raise cell_error(place(0), name, f"it holds {column.type}, but must hold numbers or text") from None
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
-def _bare(column: pa.Array) -> pa.Array:
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def without_blanks(texts: pa.Array) -> pa.Array:
+    """An empty text is an empty cell."""
+    return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def bare(column: pa.Array) -> pa.Array:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     column = column.storage if isinstance(column, pa.ExtensionArray) else column
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        return bare(column.dictionary).take(column.indices)
+    return column.cast(pa.large_string()) if is_text(column.type) else column

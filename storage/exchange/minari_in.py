@@ -1,6 +1,7 @@
 """Reading Minari's datasets, in HDF5 or Arrow. The environment that one names is never made."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,10 @@ from isac_dist.arrays import Array
 from isac_dist.errors import InputError
 from isac_dist.spaces import Description
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
+from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, matrix, require_room
 from isac_dist.storage.exchange.minari_spaces import from_minari
-from isac_dist.storage.exchange.roles import Renamed, find_roles
+from isac_dist.storage.exchange.roles import OTHER_NAMES, find_roles, plain
 
 Episode = tuple[str, Any]
 """An id, and the episode's arrays by name: an HDF5 group, or dictionaries nested likewise."""
@@ -29,6 +31,8 @@ _NAMES = {
     "truncated": "truncations",
 }
 _IN_INFOS = ("prob", "log_prob", "action_mask")
+# Gymnasium's FrozenLake, CliffWalking and Taxi put the probability of the transition in `info["prob"]`.
+_DOUBTFUL = ("prob", "probability")
 _DAMAGE = (
     KeyError,
     ValueError,
@@ -40,6 +44,8 @@ _DAMAGE = (
     pa.ArrowException,
 )
 
+_logger = logging.getLogger(__name__)
+
 
 def data_folder(path: Path) -> Path | None:
     """Where the dataset's metadata is, if the path is a dataset, that folder or its HDF5 file."""
@@ -47,8 +53,13 @@ def data_folder(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / "metadata.json").is_file()), None)
 
 
-def read_minari(folder: Path, renamed: Renamed) -> Log:
-    if fixed := renamed.keys() - set(_IN_INFOS):
+def read_minari(folder: Path, hints: Hints) -> Log:
+    renamed = hints.columns
+    if hints.categories:
+        raise InputError("--categories is for columns of text, and a Minari dataset has none")
+    if fixed := {role for role, names in renamed.items() if names or role not in ("t", "time")} - set(
+        _IN_INFOS
+    ):
         raise InputError(f"in a Minari dataset {min(fixed)} has a fixed place; only infos can be named")
     try:
         metadata = json.loads((folder / "metadata.json").read_bytes())
@@ -91,7 +102,7 @@ def _arrow_episodes(folder: Path, metadata: dict[str, Any]) -> Iterator[Episode]
         yield str(i), {k: unpacked(k, column if k in whole else column[:-1]) for k, column in columns.items()}
 
 
-def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Renamed) -> Log:
+def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Names) -> Log:
     seen, done = (space.description for space in facts.spaces())
     ids, parts, infos = [], [], None
     for log_id, episode in episodes:
@@ -106,7 +117,9 @@ def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Renam
     episode = np.repeat(np.arange(len(parts)), [len(part["t"]) for part in parts])
     labels = {"episode": pa.array(episode), "log_id": pa.array(ids).take(episode)}
     names = (
-        _NAMES | {"next_observation": "observations"} | {r: f"infos/{n}" for r, n in (infos or {}).items()}
+        _NAMES
+        | {"t": "t", "next_observation": "observations"}
+        | {r: f"infos/{n}" for r, n in (infos or {}).items()}
     )
 
     def place(row: int) -> str:
@@ -115,10 +128,19 @@ def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Renam
     return Log(str(folder), labels, numbers, {role: [name] for role, name in names.items()}, place, facts)
 
 
-def _infos(episode: Any, renamed: Renamed, folder: Path) -> dict[str, str]:
+def _infos(episode: Any, renamed: Names, folder: Path) -> dict[str, str]:
     names = list(episode.get("infos") or ())
-    roles = find_roles(names, renamed, f"the infos of {folder}", needed=())
-    return {role: names[roles[role][0]] for role in _IN_INFOS if role in roles}
+    named = {plain(name) for given in renamed.values() for name in given}
+    doubtful = [name for name in names if plain(name) in _DOUBTFUL and plain(name) not in named]
+    names = [name for name in names if name not in doubtful]
+    left_out = dict.fromkeys(OTHER_NAMES.keys() - set(_IN_INFOS), ())
+    roles = find_roles(names, {**left_out, **renamed}, f"the infos of {folder}", needed=())
+    if doubtful and not roles.keys() & {"prob", "log_prob"}:
+        _logger.warning(
+            f"infos/{doubtful[0]} is not used, since Gymnasium's environments keep the probability of the "
+            f"transition there. Only if it is that of the action, say --column prob={doubtful[0]}"
+        )
+    return {role: names[places[0]] for role, places in roles.items()}
 
 
 def _steps(episode: Any, seen: Description, done: Description, infos: Mapping[str, str]) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from isac_dist.storage.exchange.log import Place, cell_error
 _WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n"), 0.0),
-    **dict.fromkeys(("na", "n/a", "#n/a", "<na>", "null", "none", "nan", "-"), None),
+    **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "null", "none", "nan", "-"), None),
 }
 _OTHER = {".": ",", ",": "."}
 _SIGNS = str.maketrans({"−": "-", "–": "-"} | dict.fromkeys("$€£¥"))
@@ -48,6 +48,23 @@ def decimal_mark(columns: Sequence[tuple[str, pa.Array]], place: Place, delimite
     return "," if proofs[","] else "."
 
 
+def is_numeral(text: str) -> bool:
+    """Whether it is a number in digits, with either decimal mark."""
+    for mark in _OTHER:
+        with contextlib.suppress(ValueError):
+            _number(text, mark)
+            return any(map(str.isdigit, text))
+    return False
+
+
+def is_prose(texts: pa.Array) -> bool:
+    """Whether a column holds words and no number. Words such as yes, no and n/a alone do not count."""
+    if any(map(is_numeral, texts.drop_null()[:1].to_pylist())) or is_vector(texts):
+        return False
+    distinct = texts.drop_null().unique().to_pylist()
+    return not any(map(is_numeral, distinct)) and any(text.lower() not in _WORDS for text in distinct)
+
+
 def is_vector(texts: pa.Array) -> bool:
     return bool(pc.any(pc.starts_with(texts, "[")).as_py())
 
@@ -60,7 +77,7 @@ def parse_vectors(name: str, texts: pa.Array, place: Place) -> pa.Array:
     return pa.LargeListArray.from_arrays(lists.offsets, values, mask=lists.is_null())
 
 
-def parse_numbers(name: str, texts: pa.Array, place: Place, mark: str) -> pa.Array:
+def parse_numbers(name: str, texts: pa.Array, place: Place, mark: str, advice: str = "") -> pa.Array:
     if mark == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
         pointed = texts if mark == "." else pc.replace_substring(texts, ",", ".")
         with contextlib.suppress(pa.ArrowInvalid):
@@ -76,7 +93,7 @@ def parse_numbers(name: str, texts: pa.Array, place: Place, mark: str) -> pa.Arr
             values.append(_number(text, mark))
         except ValueError:
             row = pc.index(texts, text).as_py()
-            raise cell_error(place(row), name, f"{text[:60]!r} is not a number") from None
+            raise cell_error(place(row), name, f"{text[:60]!r} is not a number{advice}") from None
     return pa.array(values, pa.float64()).take(distinct.indices)
 
 

@@ -1,5 +1,6 @@
 """Putting a log's rows in order of episode and time."""
 
+import logging
 import re
 from typing import NamedTuple
 
@@ -10,7 +11,10 @@ import pyarrow.compute as pc
 from isac_dist.arrays import Array, offsets_of
 from isac_dist.episodes import MAX_EPISODE_STEPS
 from isac_dist.errors import InputError
+from isac_dist.storage.exchange.clock import IN_ROW_ORDER
 from isac_dist.storage.exchange.log import Log
+
+_log = logging.getLogger(__name__)
 
 
 class Order(NamedTuple):
@@ -26,23 +30,50 @@ class Order(NamedTuple):
 
 
 def put_in_order(log: Log) -> Order:
-    """By id and `t`, whatever the order of the rows. Without `t`, that order is all there is."""
+    """By id and `t` or time, whatever the order of the rows. With neither, that order is all there is."""
     ids = log.labels["episode"]
     log.refuse(ids.is_null().to_numpy(zero_copy_only=False), "episode", "every step needs an episode")
-    coded, timed = ids.dictionary_encode(), "t" in log.numbers
+    coded = ids.dictionary_encode()
+    timed = "t" in log.numbers or "time" in log.numbers
     by_id = _sorted_places(coded.dictionary) if timed else np.arange(len(coded.dictionary))
     episodes = np.argsort(by_id)[coded.indices.to_numpy()]
     lengths = np.bincount(episodes)
     if lengths.max() > MAX_EPISODE_STEPS:
         longest = coded.dictionary[by_id[lengths.argmax()]]
         raise InputError(f"episode {longest} of {log.source} has more than {MAX_EPISODE_STEPS:,} steps")
-    rows = _by_time(log, episodes, lengths) if timed else np.argsort(episodes, kind="stable")
+    if "t" in log.numbers:
+        rows = _by_count(log, episodes, lengths)
+    elif "time" in log.numbers:
+        rows = _by_time(log, episodes)
+    else:
+        rows = np.argsort(episodes, kind="stable")
     return Order(rows, lengths, _log_ids(log, rows[offsets_of(lengths)[:-1]]))
 
 
-def _by_time(log: Log, episodes: Array, lengths: Array) -> Array:
+def is_later(times: Array) -> Array:
+    """Whether each row but the first is after the one before it. The first column that differs decides."""
+    later = np.zeros(len(times) - 1, bool)
+    for column in times.T[::-1]:
+        later = (column[1:] > column[:-1]) | (later & (column[1:] == column[:-1]))
+    return later
+
+
+def _by_time(log: Log, episodes: Array) -> Array:
+    times = log.numbers["time"]
+    log.refuse(~np.isfinite(times), "time", f"every step needs a time. {IN_ROW_ORDER}")
+    rows = np.lexsort((*times.T[::-1], episodes))
+    tied = np.append(False, ~is_later(times[rows]) & (np.diff(episodes[rows]) == 0))
+    episode = log.labels["episode"][rows[tied.argmax()]]
+    log.refuse(tied, "time", f"episode {episode} has two steps at that time. {IN_ROW_ORDER}", rows)
+    if ((np.diff(rows) < 0) & (np.diff(episodes[rows]) == 0)).any():  # A "time" may also be a duration.
+        _log.warning(f"The steps of {log.source} were sorted by {log.names['time'][0]!r}. {IN_ROW_ORDER}.")
+    return rows
+
+
+def _by_count(log: Log, episodes: Array, lengths: Array) -> Array:
     t = log.numbers["t"][:, 0].astype(float)
-    log.refuse(~(t >= 0) | (t != np.floor(t)), "t", "t counts an episode's steps: 0, 1, 2, …")
+    advice = f"If it is a clock, say --column time={log.names['t'][0]}"
+    log.refuse(~(t >= 0) | (t != np.floor(t)), "t", f"t counts an episode's steps: 0, 1, 2, … {advice}")
     t -= t.min() == 1
     in_order = bool((np.diff(episodes) >= 0).all() and ((np.diff(t) > 0) | (np.diff(episodes) > 0)).all())
     rows = np.arange(len(t)) if in_order else np.lexsort((t, episodes))
@@ -50,7 +81,9 @@ def _by_time(log: Log, episodes: Array, lengths: Array) -> Array:
     if (wrong := t[rows] != expected).any():
         step = wrong.argmax()
         episode = log.labels["episode"][rows[step]]
-        reason = "has that step twice" if t[rows[step]] < expected[step] else "lacks the step before"
+        reason = (
+            "has that step twice" if t[rows[step]] < expected[step] else f"lacks the step before. {advice}"
+        )
         log.refuse(wrong, "t", f"episode {episode} {reason}", rows)
     return rows
 

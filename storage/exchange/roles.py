@@ -2,19 +2,19 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from isac_dist.errors import InputError, nearest
+from isac_dist.storage.exchange.hints import Names
 
 Roles = dict[str, list[int]]
 """For each role that the table fills, the places of its columns."""
-Renamed = Mapping[str, Sequence[str]]
-"""The user's own names for some roles."""
 
 # Each role's own name is tried first. The others are RLlib's, Minari's and common habit's.
 OTHER_NAMES = {
     "episode": ("episode_id", "eps_id"),
     "t": ("step", "timestep"),
+    "time": ("timestamp", "datetime", "date"),
     "observation": ("observations", "obs", "state"),
     "action": ("actions",),
     "reward": ("rewards",),
@@ -24,21 +24,27 @@ OTHER_NAMES = {
     "terminated": ("terminateds", "terminations", "terminal", "terminals", "done", "dones"),
     "truncated": ("truncateds", "truncations", "timeout", "timeouts"),
     "action_mask": (),
+    "action_dist_inputs": (),
     "log_id": (),
 }
-VECTORS = ("observation", "action", "next_observation", "action_mask")
+VECTORS = ("observation", "action", "next_observation", "action_mask", "action_dist_inputs")
 LABELS = ("episode", "log_id")
-NEEDED = ("episode", "t", "observation", "action", "reward")
+NEEDED = ("action", "reward")
+
+_RIVALS = {"prob": "log_prob", "log_prob": "prob", "t": "time"}
+"""A role is not looked for if the user names a column for its rival."""
 
 
 def find_roles(
-    header: Sequence[str], renamed: Renamed, source: object, needed: Sequence[str] = NEEDED
+    header: Sequence[str], renamed: Names, source: object, needed: Sequence[str] = NEEDED
 ) -> Roles:
     roles = {role: _given(role, names, header, source) for role, names in renamed.items()}
+    if roles.get("t") and roles.get("time"):
+        raise InputError("name a column for t or for time, not for both")
     taken = {place for places in roles.values() for place in places}
     free = ["" if place in taken else name for place, name in enumerate(header)]
     for role, others in OTHER_NAMES.items():
-        if role in renamed or ({role, *renamed} >= {"prob", "log_prob"} and role in ("prob", "log_prob")):
+        if role in renamed or renamed.get(_RIVALS.get(role, "")) or (role == "time" and "t" in roles):
             continue
         own = _places(role, role, free, source)
         found = [own] if own else [places for name in others if (places := _places(role, name, free, source))]
@@ -49,13 +55,16 @@ def find_roles(
             )
         if found:
             roles[role] = found[0]
+        if role == "time" and own:  # Beside a date, it is the time of day.
+            roles[role] = _places(role, "date", free, source) + own
+    roles = {role: places for role, places in roles.items() if places}
     if lacking := [role for role in needed if role not in roles]:
         role, choices = lacking[0], nearest("", filter(None, header))
         raise InputError(f"{source} has no column {role!r}; name it with --column {role}=NAME.{choices}")
     return roles
 
 
-def likeness(cells: Sequence[str], renamed: Renamed) -> int:
+def likeness(cells: Sequence[str], renamed: Names) -> int:
     """How many roles a row of text names, which tells a header from the titles above it."""
     stems = {form for cell in cells for form in (plain(cell), plain(cell).rstrip("0123456789"))}
     return sum(
@@ -72,7 +81,7 @@ def plain(name: str) -> str:
 def _given(role: str, names: Sequence[str], header: Sequence[str], source: object) -> list[int]:
     if role not in OTHER_NAMES:
         raise InputError(f"a log has no use for a column {role!r}.{nearest(role, OTHER_NAMES)}")
-    if len(names) != 1 and not (names and role in VECTORS):
+    if len(names) > 1 and role not in (*VECTORS, "time"):
         raise InputError(f"{role} must be one column")
     places = []
     for name in names:

@@ -36,7 +36,10 @@ def export(
 
 def import_(
     path: Annotated[
-        str, typer.Argument(help="CSV, Parquet, a Minari or RLlib folder, or another store.", metavar="PATH")
+        str,
+        typer.Argument(
+            help="CSV, JSON Lines, Parquet, a Minari or RLlib folder, or another store.", metavar="PATH"
+        ),
     ],
     name: Annotated[str | None, option("For the new run. Default: the file's name.")] = None,
     problem: Annotated[
@@ -44,9 +47,24 @@ def import_(
     ] = None,
     arg: shared.Arguments = None,
     column: Annotated[
-        list[str] | None, option("As in reward=profit or observation=x,y; repeatable.", metavar="ROLE=NAME")
+        list[str] | None,
+        option(
+            "As in reward=profit or observation=x,y; ROLE= leaves one out. Repeatable.", metavar="ROLE=NAME"
+        ),
     ] = None,
-    encoding: Annotated[str | None, option("Of a CSV file. Default: utf-8.")] = None,
+    categories: Annotated[
+        list[str] | None,
+        option("A column's text, to be numbered in this order. Default: sorted.", metavar="COLUMN=A,B,C"),
+    ] = None,
+    one_step: Annotated[bool, option("Each row is an episode of its own.", "--one-step")] = False,
+    normalize_actions: Annotated[
+        bool | None,
+        option(
+            "RLlib's setting when it recorded continuous actions.",
+            "--normalize-actions/--no-normalize-actions",
+        ),
+    ] = None,
+    encoding: Annotated[str | None, option("Of a CSV or JSON file. Default: utf-8.")] = None,
     decimal: Annotated[str | None, option("A CSV file's decimal mark, where it is in doubt.")] = None,
     run: Annotated[str | None, option("Which run of the other store.")] = None,
     steps_table: shared.StepsTable = None,
@@ -61,6 +79,9 @@ def import_(
         "problem": problem,
         "arg": arg,
         "columns": column,
+        "categories": categories,
+        "one_step": one_step,
+        "normalize_actions": normalize_actions,
         "encoding": encoding,
         "decimal": decimal,
     }
@@ -71,6 +92,7 @@ def import_(
     summary, description = added.summary(), added.record().description
     result = {key: summary[key] for key in ("name", "status", "episodes", "steps")}
     result |= {key: description[key] for key in ("observation_space", "action_space", "time_limit")}
+    result["categories"] = description.get("categories", [])
     spaces = f"Observations: {_told(result['observation_space'])}. Actions: {_told(result['action_space'])}."
     print_result(result, "Imported {name!r}: {episodes:,} episodes, {steps:,} steps. " + spaces, as_json)
 
