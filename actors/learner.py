@@ -1,16 +1,20 @@
 """The worker that reads a window from the store, updates, and commits the result."""
 
+import functools
 import time
 
 from threadpoolctl import ThreadpoolController
 
 from isac_dist.actors.clerk import open_store
+from isac_dist.actors.evidence import caveat
 from isac_dist.actors.messages import Learned, Setup
+from isac_dist.estimators.answer import Answer
+from isac_dist.evaluation.recent import recent_value
 from isac_dist.experiment import make_learner
 from isac_dist.learners.base import Diagnostics, State
 from isac_dist.policies.catalogue import make_policy
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Batch, Iteration
+from isac_dist.storage.records import Batch, Iteration, RunRecord
 from isac_dist.storage.writer import RunWriter
 from isac_dist.window import Window
 
@@ -20,6 +24,7 @@ class LearnerWorker:
 
     def __init__(self, setup: Setup) -> None:
         self._task, options = setup.task(), setup.options
+        self._description = setup.description
         self._learner = make_learner(self._task)
         self._database = open_store(setup.access)
         self._reader = RunReader(self._database, setup.access.lease.run)
@@ -50,8 +55,10 @@ class LearnerWorker:
         read = time.perf_counter()
         with self._threads.limit(limits=1):  # The number of threads changes how BLAS rounds.
             state, diagnostics = self._learner.step(self._state, self._window)
+            answer = diagnostics.estimate or self._judge(self._state, stop - batch.first_episode)
         timing = {"read_seconds": read - began, "update_seconds": time.perf_counter() - read}
-        row = self._row(batch, stop, seconds + time.perf_counter() - began, state, diagnostics)
+        answer = answer.doubted(diagnostics.doubt or caveat(self._source, self._record, stop))
+        row = self._row(batch, stop, seconds + time.perf_counter() - began, state, diagnostics, answer)
         row.details.update(timing)
         next_batch = self._writer.commit(row, state, self._learner.plan(state))
         self._last, self._state = row, state
@@ -59,6 +66,17 @@ class LearnerWorker:
 
     def close(self) -> None:
         self._database.close()
+
+    def _judge(self, state: State, new: int) -> Answer:
+        """The policy that would have been handed over before the newest episodes came."""
+        return recent_value(
+            self._window, new, state["parameters"], self._description, self._task.options.gamma
+        )
+
+    @functools.cached_property
+    def _record(self) -> RunRecord:
+        """Of the run that plays. It is read at the first update, when the simulator has been probed."""
+        return self._source.record()
 
     def _checkpoint(self) -> tuple[Iteration | None, State]:
         """A predecessor that was given up for lost may yet commit, between the reading of the two."""
@@ -81,21 +99,21 @@ class LearnerWorker:
             self._window.starts = starts["observations"]
 
     def _row(
-        self, batch: Batch, stop: int, seconds: float, state: State, diagnostics: Diagnostics
+        self, batch: Batch, stop: int, seconds: float, state: State, diagnostics: Diagnostics, answer: Answer
     ) -> Iteration:
-        estimate = diagnostics.estimate.as_json()
+        estimate = answer.as_json()
         new_steps = int(self._window.episodes.lengths[batch.first_episode - stop :].sum())
         return Iteration(
             iteration=batch.iteration,
             episodes=stop,
             steps=new_steps + (self._last.steps if self._last else 0),
-            estimate=estimate["estimate"],
+            estimate=estimate["value"],
             stderr=estimate["stderr"],
             low=estimate["interval"][0],
             high=estimate["interval"][1],
             ess=estimate["ess"],
             seconds=seconds,
-            doubt=diagnostics.doubt,
+            doubt=answer.reason,
             finished=diagnostics.finished,
             partial=stop < batch.numbers.stop,
             details=dict(diagnostics.details),

@@ -3,21 +3,73 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from isac_dist.estimators import importance
+from isac_dist.actors.evidence import OPTIMISERS, Evidence, caveat
+from isac_dist.arrays import Array
+from isac_dist.episodes import FIRST_CHECK
+from isac_dist.estimators.answer import Answer
+from isac_dist.evaluation.behaviour import Behaviours
+from isac_dist.evaluation.evaluator import Evaluator
+from isac_dist.evaluation.sample import Sample, Source
 from isac_dist.experiment import Experiment
+from isac_dist.problems.fingerprint import fingerprint
 from isac_dist.storage.reader import RunReader
+from isac_dist.storage.records import Iteration, RunRecord
+
+_UNCHECKED = (
+    "no episode was left to check this policy, and those that it was fitted to would flatter it. "
+    "`isac evaluate --fresh 30` plays some"
+)
 
 
 def outcome(reader: RunReader, experiment: Experiment, check: range) -> dict[str, Any]:
     """`check` numbers the stored episodes of the final check, of which there may be none."""
-    latest = reader.latest()
-    found: dict[str, Any] = {
-        "exact": experiment.exact_value(np.array(latest[0].parameters)) if latest else None
+    record = reader.record()
+    before, after = record.description.get("fingerprint", {}), fingerprint(experiment.problem)
+    state = [name for name in before if before[name] != after.get(name)]
+    return _values(reader, record, experiment, check) | {"simulator_state": state}
+
+
+def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check: range) -> dict[str, Any]:
+    options = experiment.task.options
+    latest = next(iter(reader.latest()), None)
+    if options.algorithm == "td":
+        return {"value": _learned(latest).doubted(caveat(reader, record)).as_json()}
+    evidence = Evidence(reader, record, experiment.task.policy, Behaviours())
+    parameters = np.array(latest.parameters if latest else options.initial)
+    is_fitted = latest is not None and options.algorithm in OPTIMISERS
+    if latest and is_fitted:
+        judging = evidence.source(reader.chunks(check))
+        background = evidence.source(reader.chunks(evidence.recent(latest))) if judging else []
+    else:
+        judging = evidence.source(reader.chunks(evidence.recent(latest) if latest else range(FIRST_CHECK)))
+        background = []
+    answer = Answer.unknown(_UNCHECKED if latest else "the run has stored no episode")
+    if judging:
+        answer = _judged(evidence, parameters, judging, background).doubted(caveat(reader, record))
+    value = answer.as_json() | {
+        "episodes": sum(len(source.episodes) for source in judging),
+        "steps": sum(source.episodes.steps for source in judging),
     }
-    if check:
-        gamma = experiment.task.options.gamma
-        returns, lengths = np.hstack([(part.returns(gamma), part.lengths) for part in reader.chunks(check)])
-        estimate = importance.weighted(np.zeros(len(returns)), returns)
-        found["fresh"] = estimate.as_json() | {"episodes": len(returns), "steps": int(lengths.sum())}
+    found = {"value": value, "exact": experiment.exact_value(parameters)}
+    if is_fitted and options.fresh != 0:
+        found["fresh"] = value | {"estimate": value["value"]}
     return found
+
+
+def _judged(evidence: Evidence, parameters: Array, judging: list[Source], background: list[Source]) -> Answer:
+    record = evidence.record
+    assert evidence.family
+    with threadpool_limits(1):  # The number of threads changes how BLAS rounds.
+        sample = Sample(judging, record.description, record.options["gamma"])
+        return Evaluator(sample, evidence.family, background=background).answer(parameters)
+
+
+def _learned(update: Iteration | None) -> Answer:
+    """The value of td's target is what td learns."""
+    if update is None or update.estimate is None:
+        return Answer.unknown("the run has learned no value")
+    stderr = np.nan if update.stderr is None else update.stderr
+    margin = np.nan if update.high is None else update.high - update.estimate
+    return Answer(update.estimate, stderr, margin, update.ess, 0.0, update.doubt)

@@ -22,9 +22,7 @@ def test_it_is_the_default_stops_by_itself_and_checks_the_result_afresh():
         reward for reward, k in zip(episodes["total_reward"], episodes["iteration"], strict=True) if k is None
     ]
     assert run.options["algorithm"] == "auto" and len(episodes["episode"]) == last["episodes"] + len(fresh)
-    assert (
-        printed["fresh"]["estimate"] == pytest.approx(np.mean(fresh)) and printed["fresh"]["episodes"] == 30
-    )
+    assert printed["fresh"]["episodes"] == len(fresh) and printed["value"]["reliable"]
     assert isac.resume(run.name, workers=0).history() == printed["history"]
     assert (
         len(isac.resume(run.name, iterations=last["iteration"] + 1, workers=0).history()) > last["iteration"]

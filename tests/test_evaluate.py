@@ -164,7 +164,8 @@ def test_extreme_log_probabilities_give_no_nan(name, logits):
 
     sample, policy = played(walk(steps=12), [np.zeros(6)], 40, known=False, edit=edit)
     answer = Evaluator(sample, policy).answer(np.tile(np.array(logits, float), 3), name)
-    assert np.isfinite(answer[:5]).all() and answer.ess < 2 and answer.reason
+    assert np.isfinite(answer[:3]).all() == (answer.ess > 0) == (logits == [0, 0])
+    assert answer.ess < 2 and answer.reason
 
 
 def test_long_gaussian_episodes_far_from_the_origin_have_finite_weights():
@@ -281,12 +282,10 @@ def test_windows_and_pools(store):
 
 
 def test_the_isac_estimator_repeats_the_learners_estimate():
-    run = isac.optimize("queue", algorithm="isac", initial=[50], iterations=4, workers=0)
-    history = run.history()
-    (answer,) = run.evaluate(history[-2]["parameters"], estimator="isac")
-    assert (answer["value"], answer["stderr"]) == pytest.approx(
-        (history[-1]["estimate"], history[-1]["stderr"])
-    )
+    run = isac.optimize("queue", algorithm="isac", initial=[50], iterations=1, fresh=0, workers=0)
+    (answer,) = run.evaluate([50], estimator="isac")
+    values = json.loads(isac.sql("select details from iterations")["details"][0].as_py())["profile"]["values"]
+    assert answer["value"] == pytest.approx(values[len(values) // 2])
     assert run.evaluate()[0]["parameters"] == run.parameters.tolist()
 
 
@@ -392,10 +391,12 @@ def test_unfinished_episodes_are_a_reason():
 
 def test_a_pruned_run_answers_from_the_steps_that_it_keeps():
     run = isac.optimize("queue", name="cut", algorithm="isac", batch=20, window=40, iterations=6, workers=0)
-    before = run.evaluate(window=40)
+    before = run.evaluate([30], window=40), run.evaluate()
     isac.prune("cut")
-    assert run.evaluate(window=40) == before and run.evaluate()[0]["episodes"] < 120
-    assert run.episodes(last=3)["episode"].to_pylist() == [117, 118, 119]
+    assert (run.evaluate([30], window=40), run.evaluate()) == before and run.evaluate([30])[0][
+        "episodes"
+    ] < 120
+    assert run.episodes(iteration=6, last=3)["episode"].to_pylist() == [117, 118, 119]
 
 
 def test_the_command(queue):

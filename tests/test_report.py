@@ -94,7 +94,7 @@ def test_other_files_are_not_overwritten():
     Path("demo.html").write_text("mine")
     for path, message in (
         (None, "not a report"),
-        ("isac.db", "not a report"),
+        ("isac.db", "is a store"),
         ("no/folder.html", "cannot write"),
     ):
         with pytest.raises(isac.InputError, match=message):

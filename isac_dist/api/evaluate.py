@@ -1,21 +1,29 @@
 """What would this policy have earned? Answered from stored episodes."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from isac_dist.api.pooling import Pool
 from isac_dist.api.run import Run, as_runs
+from isac_dist.api.sameness import common_description
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError, nearest
-from isac_dist.evaluation.evaluator import DEFAULT_ESTIMATOR, Answer, Estimator, Evaluator
+from isac_dist.evaluation.evaluator import DEFAULT_ESTIMATOR, Estimator, Evaluator
+from isac_dist.evaluation.sample import Sample
 from isac_dist.options import Model, numbers, vectors
 from isac_dist.policies.base import Policy
 from isac_dist.references import is_object_label
 from isac_dist.storage.location import StoreName
+from isac_dist.storage.records import IMPORTED
+
+if TYPE_CHECKING:
+    from isac_dist.api.fresh import Simulation
 
 
 class Question(Model):
@@ -25,6 +33,7 @@ class Question(Model):
     ratios: Literal["own", "mixture"] = "mixture"
     fresh: int = Field(0, ge=0, le=10**6)
     step_timeout: float | None = Field(None, gt=0)
+    allow_changes: bool = False
 
 
 def evaluate(
@@ -35,49 +44,66 @@ def evaluate(
     policy: Any = None,
     problem: Any = None,
     features: Any = None,
+    arg: Any = None,
+    trust: bool = False,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """An answer for each policy, from the episodes of one run or of several runs of one problem.
 
     `parameters` is one vector or a list of vectors; for a policy of one parameter, each number is a
     policy. The default is the first run's result. `policy` is the family, by default the first run's.
-    `options` are `estimator`, `window`, `gamma`, `ratios`, `fresh` and `step_timeout`. Only `fresh` loads
-    the simulator, which `problem` replaces if it was an object or has moved.
+    `options` are `estimator`, `window`, `gamma`, `ratios`, `fresh`, `step_timeout` and `allow_changes`.
+    Only `fresh` runs the simulator, which `problem` replaces if it was an object or has moved. `arg` gives
+    it its passwords again. `trust` allows the code that somebody else's run names or holds.
     """
     if unknown := options.keys() - Question.model_fields.keys():
-        known = [*Question.model_fields, "parameters", "store", "policy", "problem", "features"]
+        known = [
+            *Question.model_fields,
+            "parameters",
+            "store",
+            "policy",
+            "problem",
+            "features",
+            "arg",
+            "trust",
+        ]
         raise InputError(f"unknown option {min(unknown)!r}.{nearest(min(unknown), known)}")
-    asked, pool = Question.parse(options), Pool(as_runs(name, store), policy)
-    family = pool.target_family()
-    targets = pool.default_targets() if parameters is None else _targets(parameters, family)
-    gamma = pool.gamma() if asked.gamma is None else asked.gamma
-    check = None
-    if asked.fresh:
-        from isac_dist.api.fresh import FreshCheck
+    asked, runs = Question.parse(options), as_runs(name, store, trust)
+    with _simulation(runs[0], problem, arg, asked) as simulation:
+        simulator = simulation.problem if simulation else None
+        pool = Pool(runs, common_description(runs, simulator, asked.allow_changes), policy)
+        family = pool.target_family
+        targets = pool.default_targets() if parameters is None else _targets(parameters, family)
+        gamma = pool.gamma() if asked.gamma is None else asked.gamma
+        lambda_ = 1.0
+        if asked.estimator == "isac" and features is None:
+            features, lambda_ = _own_critic(runs[0])
+        check = None
+        if simulation and asked.fresh:
+            from isac_dist.api.fresh import FreshCheck
 
-        check = FreshCheck(pool.runs[0], problem, family, gamma, asked.fresh, asked.step_timeout)
-    sample = pool.sample(asked.window, gamma, mixture=asked.ratios == "mixture")
-    lambda_ = 1.0
-    if asked.estimator == "isac" and features is None:
-        features, lambda_ = _own_critic(pool.records[0].options, pool.runs[0].objects)
-    evaluator, rows = Evaluator(sample, family, features, lambda_), []
-    shared = {"estimator": asked.estimator, "episodes": len(sample)}
-    for target in targets:
-        row = _row(evaluator.answer(target, asked.estimator)) | shared | {"parameters": target.tolist()}
-        rows.append(check(target, row) if check else row)
-    return rows
+            check = FreshCheck(pool, simulation, gamma, asked.fresh, asked.step_timeout)
+        rows: dict[int, dict[str, Any]] = {}
+        for places, split in pool.splits(targets, asked.window, mixture=asked.ratios == "mixture"):
+            sample = Sample(split.judging, pool.description, gamma)
+            evaluator = Evaluator(sample, family, features, lambda_, split.background)
+            for place in places:
+                answer = evaluator.answer(targets[place], asked.estimator).doubted(split.reason)
+                row = check(targets[place], answer, split) if check else answer.as_json()
+                facts = {"estimator": asked.estimator, "episodes": len(sample)}
+                rows[place] = row | facts | {"parameters": targets[place].tolist()}
+    return [rows[place] for place in range(len(targets))]
 
 
-def _row(answer: Answer) -> dict[str, Any]:
-    return {
-        "value": answer.value,
-        "stderr": answer.stderr,
-        "interval": [answer.value - answer.margin, answer.value + answer.margin],
-        "ess": answer.ess,
-        "tail": answer.tail,
-        "reliable": answer.reason is None,
-        "reason": answer.reason,
-    }
+def _simulation(
+    run: Run, given: Any, arg: Any, asked: Question
+) -> AbstractContextManager["Simulation | None"]:
+    """Loaded to play fresh episodes, or to tell a log's spaces."""
+    if not (asked.fresh or (given is not None and run.record().algorithm == IMPORTED)):
+        return contextlib.nullcontext()
+    from isac_dist.api.fresh import simulator_of
+
+    return simulator_of(run, given, arg)
 
 
 def _targets(given: Any, family: Policy) -> Array:
@@ -106,9 +132,11 @@ def _rows_of(item: Any, size: int) -> list[list[float]]:
     return [flat]
 
 
-def _own_critic(options: Mapping[str, Any], objects: Mapping[str, Any]) -> tuple[Any, float]:
+def _own_critic(run: Run) -> tuple[Any, float]:
     """The features and λ of a run that learned by the ISAC estimate, so that the two agree."""
+    options = run.record().options
     if options.get("algorithm") != "isac":
         return None, 1.0
-    stored = None if is_object_label(options["features"]) else options["features"]
-    return objects.get("features", stored), options["lambda_"]
+    with run.code("features") as code:
+        features = code.source("features")
+    return None if is_object_label(features) else features, options["lambda_"]

@@ -1,44 +1,57 @@
-"""From stored runs of one problem to the sample and the policies of an evaluation."""
+"""From stored runs of one problem to the policies of an evaluation, and the episodes that judge each."""
 
-import logging
+import contextlib
+import functools
 import os
-import zlib
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from isac_dist import references
+from isac_dist.actors.evidence import Evidence, caveat, warn_of_logged_probabilities
+from isac_dist.api.fitting import Fit, fits
 from isac_dist.api.run import Run
+from isac_dist.api.sameness import as_in
 from isac_dist.arrays import Array
 from isac_dist.episodes import FIRST_CHECK, Episodes
 from isac_dist.errors import InputError
-from isac_dist.evaluation.behaviour import Behaviour
-from isac_dist.evaluation.sample import Sample, Source
+from isac_dist.evaluation.behaviour import Behaviours
+from isac_dist.evaluation.sample import Source
 from isac_dist.policies.base import Policy
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.rollout.replay import policy_difference
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import ALL_EPISODES, IMPORTED, RunRecord
 
-MAX_SAMPLE_BYTES = 2**32
-_VERIFIED_EPISODES = 32
+_FITTED = "the policy was fitted to these episodes, which flatter it; --fresh plays new ones"
 
-_log = logging.getLogger(__name__)
+
+class Split(NamedTuple):
+    """The episodes that judge a policy, those that only inform, and any reason not to believe the result."""
+
+    judging: list[Source]
+    background: list[Source]
+    reason: str | None
 
 
 class Pool:
-    """`policy` is the target's family, if it is not the first run's."""
+    """`description` is of the runs' problem. `policy` is the target's family, if not the first run's."""
 
-    def __init__(self, runs: list[Run], policy: Any = None) -> None:
-        self.runs, self.records = runs, [run.record() for run in runs]
+    def __init__(self, runs: list[Run], description: Mapping[str, Any], policy: Any = None) -> None:
+        self.runs, self.description = runs, description
+        self.records = [run.record() for run in runs]
         self._given = (
             references.absolute(os.fspath(policy)) if isinstance(policy, str | os.PathLike) else policy
         )
-        self._description = _common_description(self.records)
         self._families: dict[Any, Policy] = {}
-        self._behaviours: dict[tuple[Policy, bytes], Behaviour] = {}
-        self._bytes = 0
+        self._behaviours = Behaviours()
+
+    @functools.cached_property
+    def caveat(self) -> str | None:
+        """Why no value from these runs can be believed, if there is a reason."""
+        for run, record in zip(self.runs, self.records, strict=True):
+            with run.reader() as reader:
+                if reason := caveat(reader, record):
+                    return reason
+        return None
 
     def gamma(self) -> float:
         gammas = {record.options.get("gamma", 1.0) for record in self.records}
@@ -46,14 +59,15 @@ class Pool:
             raise InputError("the runs have different discounts; choose one with --gamma")
         return float(gammas.pop())
 
+    @functools.cached_property
     def target_family(self) -> Policy:
         if self._given is not None:
             return self._family(self._given)
-        return self._family(self._own_policy(self.runs[0], self.records[0]))
+        return self._own_family(self.runs[0], self.records[0])
 
     def default_targets(self) -> Array:
         """The first run's result; or the initial parameters of a family that is not that run's."""
-        run, record, family = self.runs[0], self.records[0], self.target_family()
+        run, record, family = self.runs[0], self.records[0], self.target_family
         stored = record.options["policy"]
         if self._given is not None and stored not in (self._given, references.object_label(self._given)):
             return family.initial(0)[None]
@@ -65,70 +79,76 @@ class Pool:
             chosen.get(record.algorithm) or [run.parameters.tolist()], "the run's policy"
         )
 
-    def sample(self, window: int | None, gamma: float, mixture: bool) -> Sample:
-        sources = [self._source(*pair, window, mixture) for pair in zip(self.runs, self.records, strict=True)]
-        return Sample(sources, self._description, gamma)
+    def splits(self, targets: Array, window: int | None, mixture: bool) -> Iterator[tuple[list[int], Split]]:
+        """The places of the targets that were fitted to the same episodes, with the split that they share."""
+        with contextlib.ExitStack() as stack:
+            readers = [stack.enter_context(run.reader()) for run in self.runs]
+            runs = [
+                Evidence(reader, record, self._played(run, record) if mixture else None, self._behaviours)
+                for run, record, reader in zip(self.runs, self.records, readers, strict=True)
+            ]
+            groups: dict[tuple[int, ...], tuple[list[int], Fit]] = {}
+            for place, fit in enumerate(fits(readers, self.records, targets)):
+                key = tuple(update.episodes if update else 0 for update in fit)
+                groups.setdefault(key, ([], fit))[0].append(place)
+            for places, fit in groups.values():
+                yield places, self._split(runs, fit, window)
 
-    def _source(self, run: Run, record: RunRecord, window: int | None, mixture: bool) -> Source:
-        with run.reader() as reader:
-            if source := record.options.get("source"):
-                raise InputError(f"{run.name!r} learned from the episodes of {source!r}; evaluate that run")
-            if not (chunks := list(self._chunks(reader, window))):
-                raise InputError(f"the run {run.name!r} has no stored steps")
-            episodes = Episodes.join(chunks)
-            if record.algorithm == IMPORTED:  # It has no seed, but two imports of one log are one log.
-                return Source(
-                    episodes, -1 - zlib.crc32(episodes.rewards.tobytes() + episodes.actions.tobytes()), {}
-                )
-            behaviours = self._played(run, record, reader, episodes) if mixture else {}
-            spare = (reader.arrays("starts") or {}).get("observations")
-            return Source(episodes, record.options["seed"], behaviours, spare)
-
-    def _chunks(self, reader: RunReader, window: int | None) -> Iterator[Episodes]:
-        for chunk in reader.chunks(ALL_EPISODES if window is None else _last(reader, window)):
-            self._bytes += chunk.nbytes
-            if self._bytes > MAX_SAMPLE_BYTES:
+    def _split(self, runs: list[Evidence], fit: Fit, window: int | None) -> Split:
+        judging, background = list[Source](), list[Source]()
+        for run, update in zip(runs, fit, strict=True):
+            if source := run.record.options.get("source"):
                 raise InputError(
-                    f"the episodes take over {MAX_SAMPLE_BYTES >> 30} GiB; use fewer, with --window"
+                    f"{run.record.name!r} learned from the episodes of {source!r}; evaluate that run"
                 )
-            yield chunk
+            # Another run's episodes of the same seed and numbers had the same luck.
+            fitted = max(
+                other_update.episodes if other_update and _share_luck(run.record, other.record) else 0
+                for other, other_update in zip(runs, fit, strict=True)
+            )
+            judging += run.source(self._unfitted(run, fitted, window), judging + background)
+            if update:
+                background += run.source(run.reader.chunks(run.recent(update)), judging + background)
+            if not fitted and not next(run.reader.chunks(ALL_EPISODES), None):
+                raise InputError(f"the run {run.record.name!r} has no stored steps")
+        if judging:
+            return Split(judging, background, self.caveat)
+        return Split(background, [], _FITTED)
 
-    def _played(
-        self, run: Run, record: RunRecord, reader: RunReader, episodes: Episodes
-    ) -> dict[int, Behaviour]:
-        """None at all if the policy's code is gone, or no longer gives the stored probabilities."""
-        numbers = np.unique(episodes.policies)
-        stored: dict[int, Array] = {}
-        for group in filter(len, np.split(numbers, [np.searchsorted(numbers, FIRST_CHECK)])):
-            stored |= reader.policies(range(int(group[0]), int(group[-1]) + 1))
+    def _unfitted(self, run: Evidence, fitted: int, window: int | None) -> Iterator[Episodes]:
+        """Those after the first `fitted`. A check counts as played at the update that it checks."""
+        numbers = range(FIRST_CHECK) if window is None else _last(run.reader, window)
+        for chunk in run.reader.chunks(range(max(numbers.start, fitted), numbers.stop)):
+            yield as_in(self.description, chunk) if run.record.algorithm == IMPORTED else chunk
+        if window is None or fitted:
+            checks = run.reader.chunks(ALL_EPISODES[FIRST_CHECK:])
+            yield from (chunk for chunk in checks if chunk.policies[0] >= FIRST_CHECK + fitted)
+
+    def _played(self, run: Run, record: RunRecord) -> Policy | None:
+        """The family of the run's own policies, unless it is a log or their code is gone."""
+        if record.algorithm == IMPORTED:
+            return None
         try:
-            family = self._family(self._own_policy(run, record))
-            for place in np.unique(np.linspace(0, len(episodes) - 1, _VERIFIED_EPISODES, dtype=int)):
-                parameters = family.checked(stored[int(episodes.policies[place])], "the stored policy")
-                if difference := policy_difference(family, parameters, episodes.part(place, place + 1)):
-                    raise InputError(f"its policy has changed: {difference}")
+            return self._own_family(run, record)
         except InputError as error:
-            _log.warning("using the logged probabilities of %r, not mixture weights: %s", run.name, error)
-            return {}
-        return {
-            number: self._behaviours.setdefault((family, parameters.tobytes()), Behaviour(family, parameters))
-            for number, parameters in stored.items()
-        }
+            warn_of_logged_probabilities(run.name, error)
+            return None
 
-    def _own_policy(self, run: Run, record: RunRecord) -> Any:
-        stored = run.objects.get("policy", record.options["policy"])
+    def _own_family(self, run: Run, record: RunRecord) -> Policy:
+        stored = record.options["policy"]
         if stored is None:
             raise InputError(f"{run.name!r} is a log with no policy of its own; name one with --policy")
-        if not references.is_object_label(stored):
-            return stored
-        if self._given is None or isinstance(self._given, str):
-            raise InputError(f"the policy was the object {stored}; pass it again, in Python, as policy=")
-        return self._given
+        if references.is_object_label(stored) and "policy" not in run.objects:
+            if self._given is None or isinstance(self._given, str):
+                raise InputError(f"the policy was the object {stored}; pass it again, in Python, as policy=")
+            return self._family(self._given)
+        with run.code("policy", policy=stored if stored == self._given else None) as code:
+            return self._family(code.source("policy"))
 
     def _family(self, source: Any) -> Policy:
         key = source if isinstance(source, str) else id(source)
         if key not in self._families:
-            self._families[key] = make_policy(source, self._description)
+            self._families[key] = make_policy(source, self.description)
         return self._families[key]
 
 
@@ -140,22 +160,5 @@ def _last(reader: RunReader, count: int) -> range:
     return range(max(stop - count, 0), stop)
 
 
-def _common_description(records: list[RunRecord]) -> dict[str, Any]:
-    """A log says nothing of its problem but the spaces, so only those must agree."""
-    named = [record for record in records if record.problem != "<imported>"] or records[:1]
-
-    def identity(record: RunRecord) -> dict[str, Any]:
-        keys = ["observation_space", "action_space"]
-        if not any(record is other for other in named):
-            return {key: record.description[key] for key in keys}
-        facts = {key: record.description.get(key) for key in (*keys, "time_limit", "starts", "first_action")}
-        return {"problem": record.problem, "arg": record.options.get("arg") or {}, **facts}
-
-    for record in records:
-        for key, value in identity(record).items():
-            if value != identity(named[0])[key]:
-                raise InputError(
-                    f"{record.name!r} and {named[0].name!r} are not runs of one problem: "
-                    f"they differ in {key.replace('_', ' ')}"
-                )
-    return named[0].description
+def _share_luck(one: RunRecord, other: RunRecord) -> bool:
+    return one.algorithm != IMPORTED and one.options["seed"] == other.options["seed"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from isac_dist.errors import InputError
+from isac_dist.storage import failures
 from isac_dist.storage.database import Database
 from isac_dist.storage.location import Location, StoreName
 from isac_dist.storage.reader import RunReader
@@ -13,13 +14,17 @@ from isac_dist.storage.records import IMPORTED, Iteration, RunRecord
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from isac_dist.api.consent import Permitted
     from isac_dist.arrays import Array
     from isac_dist.policies.trained import TrainedPolicy
 
 
-def open_run(name: str, *, store: StoreName = None, policy: Any = None) -> "Run":
-    """`policy` is needed only to use the policy of a run that was given its own as an object."""
-    run = Run(Location.of(store), name, None if policy is None else {"policy": policy})
+def open_run(name: str, *, store: StoreName = None, policy: Any = None, trust: bool = False) -> "Run":
+    """`policy` is needed only to use the policy of a run that was given its own as an object.
+
+    `trust` allows the code that somebody else's run names or holds, should its policy be used.
+    """
+    run = Run(Location.of(store), name, None if policy is None else {"policy": policy}, trust)
     run.record()
     return run
 
@@ -27,8 +32,10 @@ def open_run(name: str, *, store: StoreName = None, policy: Any = None) -> "Run"
 class Run:
     """Each property reads the store afresh, so it follows a run that is still going."""
 
-    def __init__(self, location: Location, name: str, objects: Mapping[str, Any] | None = None) -> None:
-        self.location, self.name, self.objects = location, name, objects or {}
+    def __init__(
+        self, location: Location, name: str, objects: Mapping[str, Any] | None = None, trust: bool = False
+    ) -> None:
+        self.location, self.name, self.objects, self.trust = location, name, objects or {}, trust
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.location}>"
@@ -98,6 +105,15 @@ class Run:
         with Database(self.location) as database:
             yield RunReader(database, self.name)
 
+    @contextlib.contextmanager
+    def code(self, option: str, **given: Any) -> "Iterator[Permitted]":
+        """Load what an option names inside this. `given` replaces what the store or this Run holds."""
+        from isac_dist.api.consent import permitted
+
+        known = {**self.objects, **{key: value for key, value in given.items() if value is not None}}
+        with self.reader() as reader, permitted(reader, [option], known, self.trust) as code:
+            yield code
+
     def _policy(self, parameters: Any) -> "TrainedPolicy":
         from isac_dist.policies.trained import TrainedPolicy
 
@@ -105,9 +121,12 @@ class Run:
         if record.algorithm == IMPORTED:
             raise InputError(f"{self.name!r} is an imported log, so it has no policy")
         parameters = record.options["target"] if record.algorithm == "td" else parameters
-        return TrainedPolicy(
-            record.options["policy"], record.description, parameters, self.objects.get("policy")
-        )
+        with self.code("policy") as code:
+            source = code.source("policy")
+            is_elsewhere = source != record.options["policy"]
+            return TrainedPolicy(
+                record.options["policy"], record.description, parameters, source if is_elsewhere else None
+            )
 
 
 def history_row(row: Iteration) -> dict[str, Any]:
@@ -127,8 +146,11 @@ def history_row(row: Iteration) -> dict[str, Any]:
 
 
 def summarise(reader: RunReader, record: RunRecord) -> dict[str, Any]:
+    """Once there is a `value`, it stands in for the last update's estimate too, so that there is only one."""
     unstarted = {"iteration": 0, "episodes": 0, "steps": 0, "parameters": record.options["initial"]}
     latest = reader.latest()
+    value = record.outcome.get("value")
+    episodes, steps = failures.stored_totals(reader)
     return {
         "name": record.name,
         "status": record.status,
@@ -138,17 +160,35 @@ def summarise(reader: RunReader, record: RunRecord) -> dict[str, Any]:
         "message": record.message,
         "costs": record.description["costs"],
         **(history_row(latest[0]) if latest else unstarted),
+        **({} if record.options.get("source") else {"episodes": episodes, "steps": steps}),
+        "failures": failures.counts(reader)._asdict(),
+        "value": value or _no_value(record),
+        **(_as_estimate(value) if value else {}),
         "finished": latest[0].finished if latest else None,
         "repeatable": record.description.get("repeatable"),
         "optimum": record.description["optimum"],
-        **record.outcome,
+        **{key: record.outcome[key] for key in ("exact", "fresh") if key in record.outcome},
     }
 
 
-def as_runs(given: Any, store: StoreName) -> list[Run]:
+def _as_estimate(value: Mapping[str, Any]) -> dict[str, Any]:
+    """In the words of a history's row."""
+    shared = {key: value[key] for key in ("stderr", "interval", "ess", "reliable")}
+    return {"estimate": value["value"], "doubt": value["reason"], **shared}
+
+
+def _no_value(record: RunRecord) -> dict[str, Any]:
+    reason = "the result has not been checked yet; a run does that as it ends, also after `isac resume`"
+    if record.algorithm == IMPORTED:
+        reason = "a log has no policy of its own; `isac evaluate --policy` values one"
+    return {"value": None, "stderr": None, "interval": [None, None], "reliable": False, "reason": reason}
+
+
+def as_runs(given: Any, store: StoreName, trust: bool = False) -> list[Run]:
     """From a name, a Run, or a list of either. A run that is given twice counts once."""
     items = given if isinstance(given, list | tuple) else [given]
     if not items or not all(isinstance(item, str | Run) for item in items):
         raise InputError("name a run, or give a list of runs")
     runs = [item if isinstance(item, Run) else Run(Location.of(store), item) for item in items]
+    runs = [Run(run.location, run.name, run.objects, run.trust or trust) for run in runs]
     return list({(run.location, run.name): run for run in runs}.values())

@@ -16,9 +16,7 @@ def print_runs(runs: list[dict[str, Any]], as_json: bool) -> None:
         print("No runs yet. Start one with: isac run queue")
     else:
         keys = ("name", "status", "problem", "algorithm", "iteration", "episodes", "steps")
-        print_table(
-            [*keys, "estimate"], ([*map(run.get, keys), estimate_text(run, run["costs"])] for run in runs)
-        )
+        print_table([*keys, "value"], ([*map(run.get, keys), _value_text(run)] for run in runs))
 
 
 def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
@@ -28,7 +26,10 @@ def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
             key: summary[key] for key in ("fresh", "finished", "repeatable") if summary.get(key) is not None
         }
         print_json(
-            {key: summary[key] for key in ("name", "status", "parameters")}
+            {
+                key: summary[key]
+                for key in ("name", "status", "parameters", "episodes", "steps", "failures", "value")
+            }
             | {"history": run.history()}
             | extras
         )
@@ -43,11 +44,9 @@ def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
     )
     lines = {
         "spent": "{iteration:,} iterations, {episodes:,} episodes, {steps:,} steps".format(**summary),
+        "failures": _failures_text(summary),
         "parameters": cell(summary["parameters"]),
-        "estimate": estimate_text(summary, costs),
-        "caution": summary.get("doubt"),
-        "fresh": (fresh := summary.get("fresh"))
-        and f"{estimate_text(fresh, costs)}, from {fresh['steps']:,} more steps",
+        **_value_lines(summary),
         **_exact_lines(summary),
         "converged": summary["finished"],
         "seeding": summary["repeatable"] is False
@@ -65,10 +64,11 @@ def print_answers(answers: list[dict[str, Any]], costs: bool, as_json: bool) -> 
         return
     sign = -1 if costs else 1
 
-    def value_cells(row: Mapping[str, Any]) -> list[float]:
-        return [sign * row["value"] + 0.0, _margin(*row["interval"])]
+    def value_cells(row: Mapping[str, Any]) -> list[float | None]:
+        return [None if row["value"] is None else sign * row["value"] + 0.0, _margin(*row["interval"])]
 
-    print(f"{answers[0]['estimator']} on {answers[0]['episodes']:,} episodes, with 95% intervals")
+    counts = " or ".join(f"{count:,}" for count in sorted({answer["episodes"] for answer in answers}))
+    print(f"{answers[0]['estimator']} on {counts} episodes, with 95% intervals")
     checked = "fresh" in answers[0]
     print_table(
         [
@@ -95,21 +95,40 @@ def print_answers(answers: list[dict[str, Any]], costs: bool, as_json: bool) -> 
 
 
 def estimate_text(row: Mapping[str, Any], costs: bool) -> str:
-    """The value with its 95% interval and its effective sample size."""
+    """The estimate of a history's row, or of a summary, with its 95% interval."""
     if row.get("estimate") is None:
         return ""
-    low, high = row["interval"]
-    margin = "?" if low is None or high is None else cell(_margin(low, high))
-    mark = "" if row["reliable"] else ", unreliable"
-    return f"{amount(row['estimate'], costs)} ± {margin} (ESS {row['ess']:,.0f}{mark})"
+    margin = cell(_margin(*row["interval"])) or "?"
+    return f"{amount(row['estimate'], costs)} ± {margin}" + " (unreliable)" * (not row["reliable"])
+
+
+def _failures_text(summary: Mapping[str, Any]) -> str:
+    fates = {"skipped": "skipped", "ended": "ended with the given reward", "stopped": "stopped the run"}
+    counts = [f"{count:,} {fates[fate]}" for fate, count in summary["failures"].items() if count]
+    return ", ".join(counts) + "; the table `failures` has each" * bool(counts)
+
+
+def _value_text(summary: Mapping[str, Any]) -> str:
+    """Until a run has its value, the last update's estimate is all there is."""
+    text = estimate_text(summary, summary["costs"])
+    return f"{text}, so far" if text and summary["value"]["value"] is None else text
+
+
+def _value_lines(summary: Mapping[str, Any]) -> dict[str, str | None]:
+    value, text = summary["value"], _value_text(summary)
+    if text and value["value"] is not None and "fresh" in summary:
+        text += f", from {value['episodes']:,} fresh episodes, {value['steps']:,} more steps"
+    if not text:
+        return {"value": f"none: {value['reason']}"}
+    return {"value": text, "caution": value["reason"]}
 
 
 def amount(reward: float, costs: bool) -> str:
     return f"cost {cell(-reward)}" if costs else f"reward {cell(reward)}"
 
 
-def _margin(low: float, high: float) -> float:
-    return float(f"{(high - low) / 2:.3g}")
+def _margin(low: float | None, high: float | None) -> float | None:
+    return None if low is None or high is None else float(f"{(high - low) / 2:.3g}")
 
 
 def _exact_lines(summary: Mapping[str, Any]) -> dict[str, str]:

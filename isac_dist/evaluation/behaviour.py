@@ -1,7 +1,7 @@
 """The probability of each stored action under the mixture of the policies that played."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,12 +17,26 @@ _WORK = 2 * 10**9  # Multiplications, roughly, that a whole mixture may cost.
 _EVALUATION = 12  # What each number that a policy computes for a decision costs, in the same unit.
 _FEWEST = 8
 _NUMBERS_AT_ONCE = 2**22
+_SINGLE_PRECISION = 1e-5  # What float32 leaves of a sum of probabilities.
 
 
 @dataclass(frozen=True, eq=False)
 class Behaviour:
     policy: Policy
     parameters: Array
+
+
+class Behaviours:
+    """Gives equal policies one Behaviour, whichever versions and runs they played as."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Policy, bytes], Behaviour] = {}
+
+    def of(self, family: Policy, versions: Mapping[int, Array]) -> dict[int, Behaviour]:
+        return {
+            version: self._known.setdefault((family, parameters.tobytes()), Behaviour(family, parameters))
+            for version, parameters in versions.items()
+        }
 
 
 class Mixture:
@@ -69,15 +83,23 @@ class Mixture:
     def untaken(self) -> Array:
         """For each situation, the most probability that a behaviour had for actions never taken there."""
         choices, logged = self._choices, np.repeat(self._played < 0, self._episodes.lengths)
-        most = np.zeros(choices.situation_count)
-        if logged.any():
-            least = np.ones(len(choices))
-            np.minimum.at(least, choices.index[logged], np.exp(self._episodes.log_probs[logged]))
-            most = choices.remainder(least)
+        most = self._untaken_in_logs(logged) if logged.any() else np.zeros(choices.situation_count)
         for behaviour in self.behaviours[:: max(self._groups, 1)]:
             probabilities = np.exp(choices.log_probs(behaviour.policy, behaviour.parameters))
             most = np.maximum(most, choices.remainder(probabilities))
         return most
+
+    def _untaken_in_logs(self, logged: Array) -> Array:
+        """A log tells this only if it is of one policy, and not rounded. Otherwise any action might come."""
+        choices, chances = self._choices, np.exp(self._episodes.log_probs[logged])
+        of_decision = np.zeros(len(choices))
+        of_decision[choices.index[logged]] = chances
+        is_one_policy = np.allclose(
+            of_decision[choices.index[logged]], chances, rtol=_SINGLE_PRECISION, atol=0
+        )
+        if is_one_policy and np.bincount(choices.situations, of_decision).max() <= 1 + _SINGLE_PRECISION:
+            return choices.remainder(of_decision)
+        return np.ones(choices.situation_count)
 
     def _pieces(self, members: Array, policies: int) -> Iterator[tuple[Array, Array]]:
         """The steps of some of these episodes, and their offsets, so that a table of them fits in memory."""

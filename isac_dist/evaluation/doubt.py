@@ -6,23 +6,24 @@ import numpy as np
 from scipy.special import stdtrit
 
 from isac_dist.arrays import Array
+from isac_dist.estimators.answer import too_few
 from isac_dist.estimators.importance import LARGEST_LOG_WEIGHT
+from isac_dist.evaluation import logged
+from isac_dist.evaluation.background import RARE
 from isac_dist.evaluation.target import Target
 
-FEWEST_EPISODES = 20
-ENOUGH_ESS = 50.0
 HEAVY_TAIL = 0.7
 AMPLE_ESS = 300.0  # A tail that leaves this many is cut off somewhere, as a mixture's always is.
-_UNFINISHED = 0.01
+LEFT_OUT = 0.01  # The share of episodes whose rewards may be missing.
 _NEVER = 1e4  # A target this many times likelier to take an action than any behaviour was.
 _RARELY = 1e-4  # Such actions in an episode that may pass.
 
 
-def margin(influence: Array, other_variance: float, ess: float, returns: Array) -> float:
+def margin(influence: Array, other_variance: float, ess: float, spread: float) -> float:
     """Half a 95% interval, from independent shares of the error.
 
     Student's t has as few degrees of freedom as the variance's own noise implies (Satterthwaite). Data
-    cannot show what happens less than once in them, so room is left for one more episode that differs.
+    cannot show what happens less than once in them, so room is left for one more that differs by `spread`.
     A sample that lacks its rare large weights understates its variance too, hence a factor that fades with
     the ESS; its 4 was set by simulation.
     """
@@ -30,7 +31,6 @@ def margin(influence: Array, other_variance: float, ess: float, returns: Array) 
     squares = (influence / (size or 1)) ** 2
     noise = len(squares) * squares.var()
     freedom = max(min(ess - 1, 2 * squares.sum() ** 2 / noise if noise else math.inf), 1)
-    spread = returns.std() if np.ptp(returns) else abs(returns[0])
     unequal = 1 + 4 * max(1 - ess / len(squares), 0) / math.sqrt(max(ess, 1))
     variance = (
         size**2 * squares.sum() * (1 + 1 / freedom) * unequal + other_variance + (spread / max(ess, 1)) ** 2
@@ -51,12 +51,10 @@ def overlap_doubt(target: Target, log_weights: Array, ess: float, tail: float) -
     untaken = _untaken_actions if sample.choices.finite else _lost_probability
     if reason := untaken(target, ess):
         return reason
-    if (unfinished := 1 - (sample.episodes.terminated | sample.episodes.truncated).mean()) > _UNFINISHED:
+    if (unfinished := 1 - (sample.episodes.terminated | sample.episodes.truncated).mean()) > LEFT_OUT:
         return f"{unfinished:.0%} of the episodes are unfinished, so their later rewards are missing"
-    if independent < FEWEST_EPISODES:
-        return f"an interval needs {FEWEST_EPISODES} independent episodes, and there are {independent}"
-    if ess < min(ENOUGH_ESS, max(0.8 * independent, FEWEST_EPISODES)) - 1e-6:
-        return f"poor overlap: the episodes are worth only {ess:.1f} of this policy's own"
+    if reason := too_few(ess, independent):
+        return reason
     if tail > HEAVY_TAIL and ess < AMPLE_ESS:
         return f"poor overlap: the weights have a heavy tail (k = {tail:.2f})"
     mean, error = _mean_weight(log_weights)
@@ -64,7 +62,18 @@ def overlap_doubt(target: Target, log_weights: Array, ess: float, tail: float) -
         return f"poor overlap: the weights average {mean:.2g}, not 1, so much that it does is not in the data"
     if mean - 4 * error > 1.5:
         return f"the weights average {mean:.2g}, not 1, so the logged probabilities look wrong"
-    return None if sample.returns.any() else "no episode earned any reward, so nothing shows how much one can"
+    return logged.imbalance(target) if sample.has_logs else None
+
+
+def sameness_doubt(returns: Array) -> str | None:
+    """Equal returns say nothing of how far a rare one strays. `returns` are all that bear on the policy."""
+    if not returns.any():
+        return "no episode earned any reward, so nothing shows how much one can"
+    if len(returns) < RARE and np.ptp(returns) <= 1e-12 * np.abs(returns).max():
+        return (
+            f"all {len(returns)} episodes earned the same, and it takes {RARE} to rule out a rare exception"
+        )
+    return None
 
 
 def _untaken_actions(target: Target, ess: float) -> str | None:
@@ -84,8 +93,8 @@ def _untaken_actions(target: Target, ess: float) -> str | None:
     ):
         if lost.sum() > allowed:
             row = choices.decisions.observations[np.searchsorted(choices.situations, lost.argmax())]
-            where = f"{lost.sum():.2g} an episode, most at the observation {row.squeeze().tolist()}"
-            return f"the policy takes actions that the data {verb} ({where})"
+            where = row.squeeze().tolist()
+            return f"the policy takes actions that the data {verb}, as at the observation {where}"
     return None
 
 
@@ -94,7 +103,9 @@ def _lost_probability(target: Target, ess: float) -> str | None:
     episodes = target.sample.episodes
     mean, error = _mean_weight(target.log_ratios)
     if (1 - mean - 5 * error) * episodes.steps > 5 + 0.01 * len(episodes):
-        return f"the policy takes actions that the data never did or could ({1 - mean:.2%} of its steps)"
+        reason = "the policy takes actions that the data never did or could"
+        other = ", or the logged probabilities (or densities) contradict the actions"
+        return reason + other * target.sample.has_logs
     return None
 
 

@@ -2,23 +2,24 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.arrays import Array, run_sums
 from isac_dist.errors import InputError
 from isac_dist.estimators import importance
+from isac_dist.estimators.answer import Answer
 from isac_dist.estimators.isac import Starts, Systems, isac, window_systems
 from isac_dist.estimators.lstd import Lstd
-from isac_dist.evaluation import doubt, model, per_decision
-from isac_dist.evaluation.critic import Critic, Values
+from isac_dist.evaluation import doubt, logged, model, per_decision
+from isac_dist.evaluation.background import Background, rare_variance
+from isac_dist.evaluation.critic import Critic
 from isac_dist.evaluation.linear import ActionValues, Basis, StateValues
-from isac_dist.evaluation.sample import Sample
+from isac_dist.evaluation.sample import Sample, Source
 from isac_dist.evaluation.target import Target
 from isac_dist.policies.base import Policy
-from isac_dist.weights import effective_sample_size, normalised
 from isac_dist.window import Window
 
 Estimator = Literal["is", "wis", "pdis", "wpdis", "isac", "direct", "dr", "wdr"]
@@ -32,26 +33,33 @@ class Result(NamedTuple):
     value: float
     influence: Array
     other_variance: float = 0.0
-
-
-class Answer(NamedTuple):
-    """`reason` says why the interval should not be believed, if it should not."""
-
-    value: float
-    stderr: float
-    margin: float
-    ess: float
-    tail: float
-    reason: str | None
+    totals: Array | None = None
+    """What a critic leaves of each return, the background's too. Without a critic that is all of it."""
+    start_values: Array | float = 0.0
+    """The part of each return that a known start distribution takes out of the noise."""
 
 
 class Evaluator:
-    """`features` chooses a linear critic where a counted model would be the default."""
+    """`features` chooses a linear critic where a counted model would be the default.
 
-    def __init__(self, sample: Sample, policy: Policy, features: Any = None, lambda_: float = 1.0) -> None:
+    The `background` trains the critic and widens intervals, but enters no value.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        policy: Policy,
+        features: Any = None,
+        lambda_: float = 1.0,
+        background: Sequence[Source] = (),
+    ) -> None:
         self._sample, self._policy, self._features, self._lambda = sample, policy, features, lambda_
+        self._background = Background(sample, background)
+        self._whole = self._background.whole
+        self._on_whole = functools.lru_cache(1)(self._target_on_whole)
+        self._neighbours = functools.lru_cache(1)(self._background.neighbours)
 
-    def answer(self, parameters: Array, estimator: Estimator) -> Answer:
+    def answer(self, parameters: Array, estimator: Estimator = DEFAULT_ESTIMATOR) -> Answer:
         target = Target(self._sample, self._policy, parameters)
         if not self._sample.has_probabilities:
             return self._unweighted(target, estimator)
@@ -60,20 +68,37 @@ class Evaluator:
         return self._weighted(target, estimator)
 
     def _weighted(self, target: Target, estimator: Estimator) -> Answer:
-        sample, whole = self._sample, estimator in ("is", "wis")
-        result: Result = getattr(self, f"_{estimator}")(target)
-        log_weights = target.log_weights if whole else target.log_weights_that_count
-        ess = effective_sample_size(sample.by_cluster(normalised(log_weights)))
+        sample = self._sample
+        log_weights = target.log_weights if estimator in ("is", "wis") else target.log_weights_that_count
+        ess = target.effective_sample_size(log_weights)
         tail = doubt.tail_index(log_weights, ess)
-        margin = doubt.margin(sample.by_cluster(result.influence), result.other_variance, ess, sample.returns)
-        reason = doubt.overlap_doubt(target, log_weights, ess, tail)
+        reason = self._contradiction or doubt.overlap_doubt(target, log_weights, ess, tail)
+        if not ess:
+            return Answer.unknown(reason or "the policy could have played none of the episodes")
+        result = self._widened(target, getattr(self, f"_{estimator}")(target))
+        spread = _spread(sample.returns, result.start_values)
+        margin = doubt.margin(sample.by_cluster(result.influence), result.other_variance, ess, spread)
+        nearby = self._whole.returns[self._neighbours(self._on_whole(target))]
+        reason = reason or doubt.sameness_doubt(np.append(sample.returns, nearby))
         return Answer(result.value, self._stderr(result), margin, ess, tail, reason)
+
+    def _widened(self, target: Target, result: Result) -> Result:
+        """A few episodes may lack the rare ones that their neighbours show, so room is left for those."""
+        if not self._background.episodes:
+            return result
+        totals = self._whole.returns if result.totals is None else result.totals
+        nearby = rare_variance(totals[self._neighbours(self._on_whole(target))])
+        own = rare_variance(totals[self._background.episodes :])
+        missed = max(nearby - own, 0.0) / max(target.effective_sample_size(target.log_weights_that_count), 1)
+        return result._replace(other_variance=result.other_variance + missed)
 
     def _checked(self, target: Target, estimator: Estimator) -> Answer:
         """These two keep their critic's bias, so their interval reaches over that of `wdr`."""
         check = self._weighted(target, "wdr")
+        if not check.ess:
+            return check
         if estimator == "direct":
-            value = self._start_value(self._whole_critic(target))
+            value = self._direct(self._whole_critic, target)
             stderr = math.hypot(check.stderr, value - check.value)
             own = check.stderr
         else:
@@ -93,10 +118,10 @@ class Evaluator:
                 f"the estimator {estimator} needs the probability of each action taken, which these episodes "
                 "lack. Only --estimator direct does without."
             )
-        value = self._start_value(self._whole_critic(target))
-        parts = np.array([self._start_value(critic(target), kept) for critic, kept in self._jackknife])
+        value = self._direct(self._whole_critic, target)
+        parts = np.array([self._direct(critic, target, kept) for critic, kept in self._jackknife])
         influence = (parts - parts.mean()) * math.sqrt(1 - 1 / len(parts))
-        margin = doubt.margin(influence, 0.0, len(self._sample), self._sample.returns)
+        margin = doubt.margin(influence, 0.0, len(self._sample), _spread(self._sample.returns))
         reason = "the episodes have no probabilities, so neither overlap nor the critic's bias can be checked"
         return Answer(value, float(np.linalg.norm(influence)), margin, 0.0, 0.0, reason)
 
@@ -120,9 +145,13 @@ class Evaluator:
     def _wdr(self, target: Target) -> Result:
         """A critic that only adds noise gives way to the critic zero, with which this is `wpdis`."""
         result = self._doubly_robust(target, target.step_weights.weighted)
-        if self._stderr(result) <= self._stderr(self._wis(target)):
+
+        def noise(result: Result) -> float:
+            return self._stderr(self._widened(target, result))
+
+        if noise(result) <= noise(self._wis(target)):
             return result
-        return min(result, self._wpdis(target), key=self._stderr)
+        return min(result, self._wpdis(target), key=noise)
 
     def _isac(self, target: Target) -> Result:
         estimate = isac(target.log_weights, *self._isac_parts)
@@ -134,41 +163,66 @@ class Evaluator:
 
         Each half of the episodes is judged by the critic of the other, or its residuals would look too small.
         """
-        sample, starts = self._sample, self._sample.starts
-        residuals, own, others = np.empty(sample.episodes.steps), np.empty(len(sample)), 0 * starts.weights
-        for critic, places in self._halves:
-            values = critic(target)
+        sample, whole, background = self._sample, self._whole, self._background
+        starts = sample.starts
+        residuals, own, others = np.empty(whole.episodes.steps), np.empty(len(whole)), 0 * starts.weights
+        for half, (critic, inside) in enumerate(self._halves):
+            values = critic(self._on_whole(target))
             assert values.fill
+            places = background.episodes + inside if half else self._with_background(inside)
             values.fill(residuals, places)
             own[places] = values.own_starts[places]
-            others += values.other_starts * len(places) / len(sample)
-        start = self._start_value(Values(own, others, None))
-        correction, influence = average(residuals)
+            others += values.other_starts * len(inside) / len(sample)
+        # Only an episode's own start adds noise, so spare resets and a stated distribution take some out.
+        removed = (1 - starts.own * len(sample)) * own
+        totals = run_sums(residuals, whole.episodes.offsets) + own - removed if background.episodes else None
+        own, removed = own[background.episodes :], removed[background.episodes :]
+        start = self._start_value(own, others)
+        correction, influence = average(residuals[background.steps :])
         of_spare_resets = starts.own**2 * float(((others - start) ** 2).sum())
-        return Result(start + correction, influence + starts.own * (own - start), of_spare_resets)
+        influence = influence + starts.own * (own - start)
+        return Result(start + correction, influence, of_spare_resets, totals, removed)
 
     def _ordinary(self, target: Target) -> Callable[[Array], tuple[float, Array]]:
         return lambda terms: per_decision.ordinary(target.log_prefixes, terms, self._sample.episodes.offsets)
 
-    def _start_value(self, values: Values, places: Array | slice = slice(None)) -> float:
+    def _direct(self, critic: Critic, target: Target, places: Array | slice = slice(None)) -> float:
+        values = critic(self._on_whole(target))
+        return self._start_value(values.own_starts[self._background.episodes :][places], values.other_starts)
+
+    def _start_value(self, at_own_starts: Array, at_other_starts: Array) -> float:
         starts = self._sample.starts
-        own = starts.own * len(self._sample) * values.own_starts[places].mean()
-        return float(own + starts.weights @ values.other_starts)
+        return float(starts.own * len(self._sample) * at_own_starts.mean() + starts.weights @ at_other_starts)
 
     def _stderr(self, result: Result) -> float:
         shares = self._sample.by_cluster(result.influence)
         return math.sqrt(shares @ shares + result.other_variance)
 
+    def _target_on_whole(self, target: Target) -> Target:
+        return Target(self._whole, self._policy, target.parameters) if self._background.episodes else target
+
+    def _with_background(self, places: Array) -> Array:
+        """From places in the sample to places in the whole, after all of the background's."""
+        return np.append(np.arange(self._background.episodes), self._background.episodes + places)
+
     def _critic(self, places: Array) -> Critic:
-        if self._features is None and model.suits(self._sample):
-            return model.CountedModel(self._sample, places)
-        return (StateValues if self._sample.has_probabilities else ActionValues)(self._basis, places)
+        """Fitted to the background, and to these of the sample's episodes."""
+        whole, places = self._whole, self._with_background(places)
+        if self._features is None and model.suits(whole):
+            return model.CountedModel(whole, places)
+        return (StateValues if whole.has_probabilities else ActionValues)(self._basis, places)
 
     def _split(self, count: int) -> list[tuple[Array, Array]]:
-        """The places outside and inside each part. A lone part has to stand for both."""
+        """The places outside and inside each part. A lone part with no background stands for both."""
         folds = self._sample.folds(count)
         inside = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-        return [(np.flatnonzero(folds != folds[own[0]]) if folds.any() else own, own) for own in inside]
+        if len(inside) == 1 and not self._background.episodes:
+            return [(inside[0], inside[0])]
+        return [(np.flatnonzero(folds != folds[own[0]]), own) for own in inside]
+
+    @functools.cached_property
+    def _contradiction(self) -> str | None:
+        return logged.contradiction(self._sample) if self._sample.has_logs else None
 
     @functools.cached_property
     def _rewards(self) -> Array:
@@ -177,7 +231,7 @@ class Evaluator:
 
     @functools.cached_property
     def _basis(self) -> Basis:
-        return Basis(self._sample, self._features)
+        return Basis(self._whole, self._features)
 
     @functools.cached_property
     def _whole_critic(self) -> Critic:
@@ -203,3 +257,10 @@ class Evaluator:
         window = Window(self._policy, len(sample))
         window.extend(sample.episodes, {})
         return window_systems(window, lstd), Starts(self._basis.at_start(rows), weights, draws)
+
+
+def _spread(returns: Array, start_values: Array | float = 0.0) -> float:
+    """How far one more episode might differ. Where none did, by all that it earns."""
+    if not np.ptp(returns):
+        return float(abs(returns[0]))
+    return float(min(returns.std(), (returns - start_values).std()))

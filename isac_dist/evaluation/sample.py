@@ -51,6 +51,18 @@ class Sample:
     def __len__(self) -> int:
         return len(self.episodes)
 
+    def after(self, earlier: Sequence[Source]) -> "Sample":
+        """Those episodes and then these, for a critic. It needs no mixture, and values these ones' starts."""
+        sources = [source._replace(behaviours={}) for source in (*earlier, *self._sources)]
+        whole = Sample(sources, self._description, self.gamma)
+        whole.starts = self.starts
+        return whole
+
+    @property
+    def has_logs(self) -> bool:
+        """Whether some probabilities are taken on trust, there being no policy to compute them from."""
+        return any(not source.behaviours for source in self._sources)
+
     @cached_property
     def clusters(self) -> Array:
         """A number for each episode, the same for those that are not independent."""

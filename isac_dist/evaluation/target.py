@@ -10,10 +10,11 @@ from isac_dist.errors import InputError
 from isac_dist.evaluation.per_decision import StepWeights, products
 from isac_dist.evaluation.sample import Sample
 from isac_dist.policies.base import Policy
-from isac_dist.weights import prefix_sums
+from isac_dist.weights import effective_sample_size, normalised, prefix_sums
 
 _NEGLIGIBLE_DISCOUNT = 1e-3
 _SAFE = 1e50
+_IMPOSSIBLE = math.log(1e-300)
 
 
 class Target:
@@ -23,6 +24,8 @@ class Target:
             self._log_probs = sample.choices.log_probs(policy, parameters)
         if not (self._log_probs < np.inf).all():
             raise InputError(f"the policy's probabilities are not numbers at the parameters {parameters}")
+        if policy.action_space.count:  # Else episodes that are all equally impossible would seem to overlap.
+            self._log_probs = np.where(self._log_probs < _IMPOSSIBLE, -np.inf, self._log_probs)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -58,6 +61,10 @@ class Target:
             return self.log_weights
         horizon = math.ceil(math.log(_NEGLIGIBLE_DISCOUNT, gamma)) if gamma else 1
         return self._log_weights_at(episodes.offsets[:-1] + episodes.lengths.clip(0, horizon) - 1)
+
+    def effective_sample_size(self, log_weights: Array) -> float:
+        """Episodes that drew the same random numbers count as one."""
+        return effective_sample_size(self.sample.by_cluster(normalised(log_weights)))
 
     @cached_property
     def step_weights(self) -> StepWeights:

@@ -8,7 +8,7 @@ import numpy as np
 
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
-from isac_dist.estimators.estimate import Estimate
+from isac_dist.estimators.answer import Answer
 from isac_dist.options import CODE_OPTIONS, Options
 from isac_dist.policies.base import Policy
 from isac_dist.policies.catalogue import make_policy
@@ -60,9 +60,8 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """`estimate` is of the policy that played the newest batch."""
-
-    estimate: Estimate
+    estimate: Answer | None = None
+    """The learner's own. An optimiser has none: its policy is judged as `evaluate` judges any other."""
     doubt: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     finished: str | None = None

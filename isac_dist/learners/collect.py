@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from isac_dist.errors import InputError
-from isac_dist.estimators.estimate import Estimate
+from isac_dist.estimators.answer import Answer
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.options import Budget
 from isac_dist.window import Window
@@ -58,5 +58,5 @@ class Collector:
         count, shift = before + len(returns), returns.mean() - mean
         mean += shift * len(returns) / count
         squares += returns.var() * len(returns) + shift**2 * before * len(returns) / count
-        estimate = Estimate(float(mean), math.sqrt(squares) / count, float(count), np.empty(0))
-        return {**state, "moments": np.array([count, mean, squares])}, Diagnostics(estimate, estimate.doubt)
+        estimate = Answer.from_stderr(float(mean), math.sqrt(squares) / count, float(count), int(count))
+        return {**state, "moments": np.array([count, mean, squares])}, Diagnostics(estimate)

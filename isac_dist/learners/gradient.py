@@ -69,7 +69,7 @@ class GradientLearner:
         update = state["updates"] + 1
         found = details(window, weighted, state["parameters"], gradient, value, int(update))
         changes = {"parameters": parameters, "step_size": np.array(step_size), "updates": update}
-        return {**state, **changes}, Diagnostics(estimate, estimate.doubt or doubt, found)
+        return {**state, **changes}, Diagnostics(doubt=doubt, details=found)
 
     def _estimate(
         self, state: State, window: Window, log_weights: Array, returns: Array
@@ -118,7 +118,7 @@ class IsacLearner(GradientLearner):
 
 
 def _bias(estimate: Estimate, plain: Estimate) -> str | None:
-    """The interval leaves out the critic's bias, so a gap to the estimate that has none is reported."""
+    """The search follows the critic, bias and all, so a gap to the estimate that has none is reported."""
     margin = 4 * math.hypot(estimate.stderr, plain.stderr) + 1e-6 * abs(plain.value)
     if abs(estimate.value - plain.value) > margin:
         return "the critic disagrees with the episodes' own rewards, so its features fit poorly"

@@ -8,7 +8,7 @@ import numpy as np
 from isac_dist.arrays import Array, run_sums, typical
 from isac_dist.episodes import Episodes
 from isac_dist.errors import InputError, IsacError
-from isac_dist.estimators.estimate import Estimate
+from isac_dist.estimators.answer import Answer
 from isac_dist.features import Context, Matrix, default_features
 from isac_dist.features.actions import ActionFeatures, action_features
 from isac_dist.features.base import sparse_rows
@@ -114,7 +114,7 @@ class TdLearner:
             "scale": np.array(scale),
             "next": episodes.numbers[-1:] + 1,
         }
-        return {**state, **changes, **starts, **progress}, Diagnostics(estimate, doubt or estimate.doubt)
+        return {**state, **changes, **starts, **progress}, Diagnostics(estimate, doubt)
 
     def _to_learn(self, state: State, window: Window) -> Episodes:
         """Sums take each episode once, unless its ratios against the mixture change as the window moves."""
@@ -135,7 +135,7 @@ class TdLearner:
 
     def _estimate(
         self, state: State, episodes: Episodes, weights: Array, check: Check
-    ) -> tuple[Estimate, State]:
+    ) -> tuple[Answer, State]:
         """The learned value at the start. Its error includes the gap to an estimate without features."""
         stated, policy = self._task.stated_starts, self._task.policy
         if stated is not None and not episodes.masks.shape[1]:
@@ -152,7 +152,8 @@ class TdLearner:
             value, noise = total @ weights / count, (features @ weights).var() / count
             sums = {"begun": total, "begins": np.array(count)}
         stderr = math.sqrt(np.square(check.gap) + check.variance + noise)
-        return Estimate(float(value), stderr, float(check.ess), np.empty(0)), sums
+        played = int(episodes.numbers[-1]) + 1
+        return Answer.from_stderr(float(value), stderr, float(check.ess), played), sums
 
     def _at_start(self, observations: Array, masks: Array) -> Matrix:
         """For each first observation, the features that the target's first action has on average."""

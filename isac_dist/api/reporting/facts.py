@@ -1,19 +1,18 @@
 """What a report shows of one run, reduced as it is read so that a long run needs little memory."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from isac_dist.api.fitting import updates
 from isac_dist.api.run import Run, summarise
 from isac_dist.arrays import Array
 from isac_dist.episodes import FIRST_CHECK
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Iteration, RunRecord
+from isac_dist.storage.records import RunRecord
 from isac_dist.storage.tables import row_stream
 
 SHOWN_PARAMETERS = 6
-_NUMBERS_AT_ONCE = 10**6
 _COLUMNS = ("iteration", "episodes", "steps", "estimate", "low", "high", "ess", "seconds")
 _DETAILS = ("old_share", "read_seconds", "update_seconds")
 
@@ -39,7 +38,7 @@ def gather(run: Run) -> Facts:
         moved = np.abs(np.array(summary["parameters"]) - initial)
         shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
         numbers, courses, profile = [], [initial[shown].tolist()], None
-        for row in _iterations(reader, summary["iteration"], len(initial)):
+        for row in updates(reader, len(initial)):
             details = [row.details.get(name) for name in _DETAILS]
             numbers.append([*(getattr(row, name) for name in _COLUMNS), *details, row.doubt is None])
             courses.append([row.parameters[place] for place in shown])
@@ -48,12 +47,6 @@ def gather(run: Run) -> Facts:
         history = dict(zip(names, np.array(numbers, float).reshape(-1, len(names)).T, strict=True))
         parameters = dict(zip(shown, np.array(courses).T, strict=True))
         return Facts(record, summary, history, parameters, profile, _episodes(reader))
-
-
-def _iterations(reader: RunReader, last: int, size: int) -> Iterator[Iteration]:
-    page = max(_NUMBERS_AT_ONCE // (size + 100), 1)
-    for first in range(1, last + 1, page):
-        yield from reader.history(first, min(first + page - 1, last))
 
 
 def _episodes(reader: RunReader) -> dict[str, Array]:

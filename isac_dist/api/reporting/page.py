@@ -89,10 +89,10 @@ def _result(run: Facts, pen: Pen) -> dict[str, Any]:
     return {
         "run": f"{run.record.algorithm} on {run.record.problem}: {run.record.status}",
         "spent": spent,
+        "failed episodes": {fate: count for fate, count in summary["failures"].items() if count} or None,
         "value weights" if run.record.algorithm == "td" else "parameters": summary["parameters"] or None,
-        f"estimated {pen.noun}": _estimate(summary, pen),
-        "caution": summary.get("doubt"),
-        "fresh check": _estimate(summary.get("fresh") or {}, pen),
+        pen.noun: _value(summary["value"], pen),
+        "caution": summary["value"]["reason"],
         f"exact {pen.noun}": None if exact is None else pen.sign * exact,
         "optimum": optimum and pen.sign * optimum["value"],
         "converged": summary["finished"],
@@ -100,12 +100,12 @@ def _result(run: Facts, pen: Pen) -> dict[str, Any]:
     }
 
 
-def _estimate(row: Mapping[str, Any], pen: Pen) -> str | None:
-    if row.get("estimate") is None:
+def _value(value: Mapping[str, Any], pen: Pen) -> str | None:
+    if value["value"] is None:
         return None
-    low, high = row["interval"]
+    low, high = value["interval"]
     margin = "?" if None in (low, high) else _plain(float(f"{(high - low) / 2:.3g}"))
-    return f"{_plain(pen.sign * row['estimate'])} ± {margin} (95%; effective sample size {row['ess']:,.0f})"
+    return f"{_plain(pen.sign * value['value'])} ± {margin} (95%; effective sample size {value['ess']:,.0f})"
 
 
 def _configuration(run: Facts) -> dict[str, Any]:

@@ -101,10 +101,10 @@ def _learning(axes: Axes, run: Facts, pen: Pen) -> None:
     _line(axes, x, value, pen)
     if doubted.any():
         axes.plot(x[doubted], value[doubted], "o", ms=3.5, mfc="white", color=pen.colour, label="unreliable")
-    if (fresh := run.summary.get("fresh")) and None not in fresh["interval"]:
-        half = np.ptp(fresh["interval"]) / 2
+    if None not in (final := run.summary["value"])["interval"]:
+        half = np.ptp(final["interval"]) / 2
         axes.errorbar(
-            x[-1], pen.sign * fresh["estimate"], half, fmt="D", color=pen.colour, mec="k", label="fresh check"
+            x[-1], pen.sign * final["value"], half, fmt="D", color=pen.colour, mec="k", label="final value"
         )
     if optimum := run.summary["optimum"]:
         axes.axhline(pen.sign * optimum["value"], color="#444", linestyle="--", linewidth=1, label="optimum")
@@ -229,7 +229,7 @@ PLOTS = (
     ),
     Plot(
         "Effective sample size",
-        "How many of the current policy's own episodes the weighted ones are worth. "
+        "How many of the policy's own episodes those behind each estimate are worth. "
         "A fall means that the policy has moved away from its data.",
         _no_updates,
         _by_iteration("ess", "episodes"),

@@ -32,6 +32,13 @@ def evaluate(
     problem: Annotated[
         str | None, option("For --fresh: the simulator, if it has moved or is unknown.")
     ] = None,
+    allow_changes: Annotated[
+        bool, option("Pool runs although their simulators seem to differ.", "--allow-changes")
+    ] = False,
+    arg: Annotated[
+        list[str] | None, option("For --fresh: an argument that holds a password.", metavar="KEY=VALUE")
+    ] = None,
+    trust: shared.Trust = False,
     step_timeout: shared.StepTimeout = None,
     store: shared.Store = None,
     as_json: shared.Json = False,

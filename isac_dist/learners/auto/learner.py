@@ -48,7 +48,7 @@ class AutoLearner:
     def defaults(task: Task) -> dict[str, Any]:
         window = max(min(10_000, 10 * _SAMPLE_STEPS // (task.time_limit or 1)), 8 * (task.options.width or 1))
         features = default_critic(task.policy.observation_space)
-        return {"features": features, "window": window, "fresh": 30, "budget": Budget()}
+        return {"features": features, "window": window, "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:
         parameters = np.array(self._options.initial)
@@ -89,6 +89,7 @@ class AutoLearner:
             state,
             played,
             returns,
+            new_steps / is_new.sum(),
             functools.partial(update.gain_over, position, lambda_),
             trusted=lambda_ == 0,
         )
@@ -110,12 +111,9 @@ class AutoLearner:
         def value(log_weights: Array) -> float:
             return importance.weighted(log_weights, returns).value
 
-        estimate = importance.weighted(weighted.log_weights, returns)
         found = details(window, weighted, playing, move, value, int(state["updates"]))
         state = {**state, **trust, **marks, **policies, "gain": np.array(gain), "wanted": np.array(wanted)}
-        return state, Diagnostics(
-            estimate, estimate.doubt, found | {"lambda": lambda_, "gain": gain}, finished
-        )
+        return state, Diagnostics(details=found | {"lambda": lambda_, "gain": gain}, finished=finished)
 
     def _after_batch(self, state: State, window: Window, new_steps: int, played: Array) -> State:
         """Counts the batch in, and takes the last update back if the batch earned clearly less."""

@@ -10,7 +10,8 @@ from isac_dist.learners.base import State
 
 _GROWTH = 1.5
 _TOLERANCE = 0.0007
-_LEAST_STEPS, _LEAST_EPISODES = 5000, 100
+_LEAST_STEPS = 5000
+_LEAST_EPISODES = 150  # Of the newest ones' length, so that a fifth more can check the result.
 _PATIENT_STEPS = 100_000  # Beyond this, growing by half costs enough that a larger gain is asked of it.
 # It waits for this many steps while fewer than so many episodes have earned more or less than the rest.
 _FEATURELESS_STEPS, _LEAST_EXCEPTIONS = 1_000_000, 10
@@ -29,11 +30,17 @@ def start(parameters: Array) -> State:
 
 
 def review(
-    state: State, played: Array, returns: Array, gain_over: Callable[[Array], float], trusted: bool
+    state: State,
+    played: Array,
+    returns: Array,
+    length: float,
+    gain_over: Callable[[Array], float],
+    trusted: bool,
 ) -> tuple[State, str | None]:
     """The changes to the state, and the reason to stop if there is one.
 
     `returns` are the window's, and `played` are those of the newest batch without its explorer's.
+    `length` is that batch's mean.
     The word of a critic that is not `trusted` ends no run before _PATIENT_STEPS.
     """
     steps, recent = int(state["steps"]), np.append(state["since_mark"], played)[-_KEPT_RETURNS:]
@@ -57,7 +64,7 @@ def review(
         "told": np.array(told),
     }
     least = _LEAST_STEPS if trusted or margin <= tolerance else _PATIENT_STEPS
-    if idle < 2 or steps < (least if told else _FEATURELESS_STEPS) or state["episodes"] < _LEAST_EPISODES:
+    if idle < 2 or steps < max(least if told else _FEATURELESS_STEPS, _LEAST_EPISODES * length):
         return changes, None
     if not told:
         return (
