@@ -164,7 +164,7 @@ def test_extreme_log_probabilities_give_no_nan(name, logits):
 
     sample, policy = played(walk(steps=12), [np.zeros(6)], 40, known=False, edit=edit)
     answer = Evaluator(sample, policy).answer(np.tile(np.array(logits, float), 3), name)
-    assert np.isfinite(answer[:3]).all() == (answer.ess > 0) == (logits == [0, 0])
+    assert np.isfinite(answer[:3]).all() == (answer.ess > 0) == (logits[0] == 0)
     assert answer.ess < 2 and answer.reason
 
 
