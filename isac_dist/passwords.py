@@ -15,6 +15,7 @@ _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\{[^}]*\}"""
 _PLACES = re.compile(
     # user:password@host. A path turns :// into :/, a password may hold @, and :8080/ is a port.
     r"\w\w:[/\\]{1,2}[^\s:/]{0,200}:(?!\d+[/?])(\S{1,2000})(?=@)"
+    r"|^[\w.-]+:([^\s/]+)(?=@[\w.():-]+/)"  # The same with no scheme, as in user:password@host/database.
     rf"|[?&]\w{{0,50}}{_NAME}=([^\s&]+)"  # In a URL's query.
     rf"|;\s?{_NAME}\s*=\s*({_QUOTED}|[^;\n]+)"  # In ODBC's connection strings.
     rf"|{_NAME}\s*=\s*({_QUOTED}|\S+)"  # In libpq's.

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import psutil
 import sqlalchemy as sa
 
+from isac_dist import passwords
 from isac_dist.errors import InputError
 
 DEFAULT_STORE = "isac.db"
@@ -34,7 +35,8 @@ class Location:
             return store
         text = os.fspath(store or os.environ.get("ISAC_STORE") or DEFAULT_STORE)
         if "://" not in text:
-            if "password=" in text or text.lower().startswith(("postgres:", "postgresql:")):
+            has_password = "password=" in text or ("@" in text and passwords.find(text))
+            if has_password or text.lower().startswith(("postgres:", "postgresql:")):
                 raise InputError("give PostgreSQL as a URL: postgresql://user:password@host/database")
             return cls._file(text)
         try:

@@ -10,10 +10,13 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_data_folder(tmp_path_factory):
-    """Where the runs of the tests are signed, in place of the user's own."""
+def away_from_home(tmp_path_factory, pytestconfig):
+    """Signatures are new each time. Caches last, as the user's own would."""
+    cache = pytestconfig.rootpath / ".pytest_cache" / "home"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setenv("MPLCONFIGDIR", str(cache / "matplotlib"))
         yield
 
 

@@ -58,7 +58,7 @@ class Rig:
         isac.stop("a", store=self.store)
         assert self.driver.wait(120) == 130
         iterations = self.iterations() + 3
-        isac.resume("a", iterations=iterations, workers=0, store=self.store)
+        isac.resume("a", iterations=iterations, workers=0, store=self.store, trust=True)  # The cluster's run.
         calm = str(self.folder / "calm.db")
         isac.optimize(PROBLEM, name="a", iterations=iterations, workers=0, store=calm, **OPTIONS)
         return differences(contents("a", self.store), contents("a", calm))

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -101,6 +102,7 @@ def test_the_code_that_built_in_problems_choose_is_built_in(problem):
         {"features": "tiles:/../planted.py"},
         {"restart": "planted:make"},
         {"arg": {"size": 3}},
+        {"problem": "CartPole-v1", "arg": {"render_mode": "isac.db"}},
         {"problem": "CartPole-v1", "arg": {"env_id": "planted:Env-v0"}},
     ],
 )
@@ -191,6 +193,13 @@ def test_without_a_writable_home_a_later_process_asks(become):
     assert resume().status == "done"
     done = subprocess.run([*COMMAND, "resume", "a"], input="y\n", capture_output=True, text=True)
     assert done.returncode == 2 and "--trust" in done.stderr
+
+
+def test_signatures_are_never_taken_from_the_working_folder(become, monkeypatch):
+    """With no home, ~ stays as it is, and would name a folder that may have come with the store."""
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda *_, **__: Path("~"))
+    isac.optimize("model.py:make", name="a", **QUICK)
+    assert resume().status == "done" and not Path("~").exists()
 
 
 def test_a_repeated_command_line_needs_no_trust(become):

@@ -47,6 +47,8 @@ def leaks():
     ("value", "hidden"),
     [
         (DSN, "postgresql://sim:***@host/db"),
+        ("sim:x@tcp(host:3306)/db", "sim:***@tcp(host:3306)/db"),
+        ("jdbc:mysql://sim:x@host/db", "jdbc:mysql://sim:***@host/db"),
         ("redis://:p@ss/w#rd@host:6379/0", "redis://:***@host:6379/0"),
         ("https://host/a?user=me&password=x&b=1", "https://host/a?user=me&password=***&b=1"),
         (r"host=db password = 'a b\' c' user=me", "host=db password = *** user=me"),

@@ -94,6 +94,7 @@ def test_the_drivers_simulator_is_closed_however_a_run_ends():
 
         def close(self):
             closed.append(self)
+            raise OSError("it has gone already")
 
     options = {"name": "a", "algorithm": "is", "batch": 2, "iterations": 1, "workers": 0}
     isac.optimize(Closing, **options)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import PurePath
@@ -119,9 +120,10 @@ def own(record: RunRecord, options: Options, bundle: Bundle | None = None) -> li
 def _items(options: Options, keys: Collection[str], bundle: Bundle | None) -> list[_Item]:
     code = {key: getattr(options, key) for key in sorted(keys)}
     items = [_Item(key, text, repr(text)) for key, text in code.items() if is_code(text)]
-    # Some of Gymnasium's own environments take the name of a module to import.
-    names_code = any(map(is_code, _texts(list(options.arg.values()))))
-    if "problem" in keys and options.arg and (is_code(options.problem) or names_code):
+    # Some of Gymnasium's environments import what they are told to, and a named file is sent to workers.
+    texts = _texts(list(options.arg.values()))
+    reaches_out = any(is_code(text) or os.path.isfile(text) for text in texts)  # noqa: PTH113
+    if "problem" in keys and options.arg and (is_code(options.problem) or reaches_out):
         items.append(_arguments(options))
     if bundle:
         files = [*map(repr, bundle.files)][:_FILES_SHOWN] + ["…"] * (len(bundle.files) > _FILES_SHOWN)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from isac_dist.api import consent
 from isac_dist.api.continuity import require_unchanged, source_facts
 from isac_dist.api.run import Run
 from isac_dist.config import with_config
-from isac_dist.errors import InputError, IsacError, nearest
+from isac_dist.errors import InputError, IsacError, describe, nearest
 from isac_dist.experiment import Experiment, make_learner, named
 from isac_dist.learners.base import Plan
 from isac_dist.options import CODE_OPTIONS, Budget, Options, Placement, require_no_password, split
@@ -27,6 +28,8 @@ from isac_dist.storage.records import IMPORTED, Lease
 
 if TYPE_CHECKING:
     from isac_dist.actors.jobs import Handover
+
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -191,8 +194,14 @@ def _as_own(
 
 @contextlib.contextmanager
 def _closing(experiment: Experiment) -> Iterator[Experiment]:
-    with contextlib.closing(experiment.problem):
+    """A simulator that fails to close neither spoils a finished run nor hides the error that ended one."""
+    try:
         yield experiment
+    finally:
+        try:
+            experiment.problem.close()
+        except Exception as error:
+            _log.warning("the simulator could not be closed: %s", describe(error))
 
 
 def _run(location: Location, name: str, experiment: Experiment) -> Run:

@@ -39,7 +39,11 @@ def is_signed(fingerprint: str) -> bool:
 
 
 def _folder() -> Path:
-    return platformdirs.user_data_path("isac-dist", appauthor=False) / "trust"
+    """Without a home, one that cannot exist. A relative one could have come along with a store."""
+    with contextlib.suppress(RuntimeError):
+        if (data := platformdirs.user_data_path("isac-dist", appauthor=False)).is_absolute():
+            return data / "trust"
+    return Path(__file__, "trust")
 
 
 def _signature(folder: Path, fingerprint: str) -> Path:
