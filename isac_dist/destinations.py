@@ -17,7 +17,7 @@ from typing import NamedTuple
 from isac_dist.errors import InputError
 
 _STORE_SIGNATURE = b"SQLite format 3\0"
-# The files that SQLite keeps beside a store, and how each begins unless empty: sqlite.org/fileformat2.html
+# The files that SQLite keeps beside a store, and how each begins unless it is empty or zeroed.
 _SQLITE_FILES = {
     "-wal": rb"\Z|\x00|\x37\x7f\x06",
     "-shm": rb"\Z|\x00|\x18\xe2\x2d",
@@ -45,9 +45,9 @@ def require_replaceable(path: Path, kind: Kind) -> None:
         real = _followed(path)
         if not real.parent.is_dir():
             raise InputError(f"cannot write {path}: the folder {real.parent} does not exist")
+        require_apart_from_stores(path)
         if holds_store(real):
             raise InputError(f"{path} is a store, which is never replaced; choose another path")
-        require_apart_from_stores(path)
         if not real.exists():
             return
         if not (_is_vacant(real) or _is_of_kind(real, kind)):
@@ -85,12 +85,12 @@ def require_free_for_store(path: Path) -> None:
     """Raise if making a store at the path would destroy something. One that is there already passes."""
     with explained(path):
         real = _followed(path)
+        require_apart_from_stores(path)
         vacant = not real.exists() or _is_vacant(real)
         if holds_store(real):  # Asked second, since another process may be making it just now.
             return
         if not vacant:
             raise InputError(f"{path} exists and is not a database; choose another path for the store")
-        require_apart_from_stores(path)
         # SQLite would delete these. If they are its own, they are left from a store that was removed.
         for suffix, signature in _SQLITE_FILES.items():
             neighbour = real.with_name(real.name + suffix)
@@ -109,8 +109,14 @@ def require_apart_from_stores(path: Path) -> None:
 
 
 def holds_store(path: Path) -> bool:
-    """Whether it is a SQLite file, ours or another program's."""
-    return opening(path).startswith(_STORE_SIGNATURE)
+    """Whether it is a SQLite file, ours or another program's.
+
+    One that is in use is known by the files beside it, and is not opened: on POSIX, closing a file drops all
+    of the process's locks on it, SQLite's too.
+    """
+    real = _followed(path)
+    in_use = real.is_file() and all(Path(f"{real}{suffix}").is_file() for suffix in ("-wal", "-shm"))
+    return in_use or opening(real).startswith(_STORE_SIGNATURE)
 
 
 def opening(path: Path) -> bytes:

@@ -3,6 +3,8 @@
 import os
 import shutil
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -124,6 +126,19 @@ def test_a_store_is_not_made_over_something_else(path):
     shutil.copy("isac.db", "other-wal")
     with pytest.raises(isac.InputError, match="choose another path"):
         destinations.require_free_for_store(Path(path))
+
+
+def test_judging_a_store_leaves_this_process_its_locks(run):
+    """Without them, the next process to close the store would delete the log that this one still writes."""
+    other = "import sqlite3; c = sqlite3.connect('isac.db'); c.execute('pragma schema_version'); c.close()"
+    with run.reader() as reader:
+        reader.record()
+        destinations.require_free_for_store(Path("isac.db"))
+        for path in ("isac.db", "isac.db-shm"):
+            with pytest.raises(isac.InputError):
+                destinations.require_replaceable(Path(path), NOTE)
+        subprocess.run([sys.executable, "-c", other], check=True)
+        assert Path("isac.db-wal").exists()
 
 
 def test_a_store_is_made_where_a_killed_one_was_removed(run):
