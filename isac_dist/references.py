@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from isac_dist.errors import InputError, describe, is_library, nearest
+from isac_dist.errors import EpisodeError, InputError, describe, is_library, nearest
 
 _REFERENCE = re.compile(
     r"(?P<file>.+\.py)(:(?P<name>.*))?|(?P<module>[\w.]+):(?P<attribute>[^\W\d][\w./-]*|[\w./-]+-v\d+)"
@@ -42,6 +42,18 @@ def object_label(value: Any) -> str:
 
 def is_object_label(text: object) -> bool:
     return isinstance(text, str) and text.startswith("<")
+
+
+def is_users_fault(error: BaseException) -> bool:
+    """Whether users' code raised it, as by `sys.exit()`, and not a timeout, a stop or Ray from outside."""
+    if isinstance(error, SystemExit):
+        return type(error) is SystemExit and not is_rays_exit(error)
+    return not isinstance(error, EpisodeError)
+
+
+def is_rays_exit(error: BaseException) -> bool:
+    """Ray ends a worker by raising a SystemExit with this attribute, which must reach Ray again."""
+    return hasattr(error, "ray_terminate_msg")
 
 
 def module_of(reference: str) -> tuple[ModuleType, str]:

@@ -10,8 +10,10 @@ import pytest
 from gymnasium.spaces import Discrete
 from scipy import stats
 
+import isac_dist as isac
 from isac_dist.episodes import Episodes
 from isac_dist.errors import EpisodeError
+from isac_dist.rollout.player import Player
 from isac_dist.streams import Streams, normal, uniform
 from tests.support import assert_same_episodes, setting
 
@@ -129,3 +131,27 @@ def test_a_failure_holds_what_was_played(fault, cause, at):
     assert played.actions.tolist() == again.actions[: at + 1].tolist()
     assert played.masks.tolist() == [[True, False, True]] * (at + 1)
     np.testing.assert_allclose(played.log_probs, [np.log(0.5)] * (at + 1))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_wrapper_sees_the_steps_that_python_plays_and_may_time_them_out(compiled):
+    class Timed(gymnasium.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            if self.steps == 4:
+                raise EpisodeError(player.position[0], "too slow")
+            return super().step(action)
+
+    def step(state, action, rng):
+        return 0, rng.random(), False
+
+    experiment, _ = setting(
+        isac.Simulator(lambda rng: 0, step, Discrete(1), Discrete(2), 3, compiled=compiled)
+    )
+    problem = dataclasses.replace(experiment.problem, env=Timed(experiment.problem.env))
+    player, parts = Player(problem, experiment.task.policy, 0), []
+    with pytest.raises(EpisodeError, match="too slow") as caught:
+        parts.extend(player.stints(np.zeros(2), range(5)))
+    assert Episodes.join(parts).numbers.tolist() == list(range(caught.value.episode))

@@ -10,6 +10,7 @@ from scipy import sparse
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError, describe
 from isac_dist.features.base import Features, Matrix
+from isac_dist.references import is_users_fault
 from isac_dist.spaces import Space
 
 _TABULATED = 16_384
@@ -33,6 +34,8 @@ def custom_features(function: Callable[..., Any], space: Space) -> Features:
             ]
             matrix = np.array(rows, float)
         except (Exception, SystemExit) as error:
+            if not is_users_fault(error):
+                raise
             raise InputError(f"the features failed: {describe(error)}") from error
         if not np.isfinite(matrix).all():
             bad = observations[(~np.isfinite(matrix)).any(axis=1).argmax()]

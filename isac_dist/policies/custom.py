@@ -20,9 +20,10 @@ from isac_dist.compiling import (
     refusal_explained,
 )
 from isac_dist.episodes import Decisions
-from isac_dist.errors import EpisodeError, InputError, describe
+from isac_dist.errors import InputError, describe
 from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.piecewise import PiecewisePolicy
+from isac_dist.references import is_users_fault
 from isac_dist.spaces import Space
 from isac_dist.streams import Streams, reseed, uniform
 
@@ -185,9 +186,9 @@ def _failure(loop: Callable[..., None], parameters: Array, *columns: Array) -> B
     try:
         with refusal_explained("the policy"):
             loop(np.array(parameters), *columns)
-    except (CompilingError, EpisodeError):
-        raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, CompilingError) or not is_users_fault(error):
+            raise
         return error
     return None
 

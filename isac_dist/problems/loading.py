@@ -11,7 +11,7 @@ import gymnasium
 from isac_dist import references
 from isac_dist.errors import InputError, describe, nearest
 from isac_dist.problems.exact import Exact
-from isac_dist.problems.simulator import FunctionEnv, Simulator
+from isac_dist.problems.simulator import PlainEnv, Simulator
 from isac_dist.spaces import Space
 
 BUILT_IN = ("queue", "gridworld", "inventory", "lqr")
@@ -79,7 +79,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     if isinstance(made, gymnasium.vector.VectorEnv):
         raise InputError("give one environment, not a vector of them: the workers play episodes in parallel")
     spaces = Space.of(made.observation_space), Space.of(made.action_space)
-    if isinstance(made, gymnasium.Env) and not isinstance(made, FunctionEnv):
+    if isinstance(made, gymnasium.Env) and not isinstance(made, PlainEnv):
         env = made if limit is None else gymnasium.wrappers.TimeLimit(made, limit)
         costs = bool(env.metadata.get("costs"))
         return Problem(
@@ -89,7 +89,14 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     simulator = dataclasses.replace(simulator, max_steps=limit or simulator.max_steps)
     code = found, simulator.reset, simulator.step
     problem = Problem(
-        simulator.env(), simulator, *spaces, simulator.max_steps, simulator.costs, code, not is_factory, made
+        PlainEnv(simulator),
+        simulator,
+        *spaces,
+        simulator.max_steps,
+        simulator.costs,
+        code,
+        not is_factory,
+        made,
     )
     if simulator.compiled is True and (problem.action_masks or not all(space.flat for space in spaces)):
         raise InputError(
@@ -101,7 +108,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
 
 def _as_functions(made: Any) -> Simulator:
     """Any module or object with a Simulator's attributes is one."""
-    if isinstance(made, FunctionEnv):
+    if isinstance(made, PlainEnv):
         return made.simulator
     if "seed" in inspect.signature(made.reset).parameters:
         raise InputError(

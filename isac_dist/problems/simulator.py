@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from isac_dist.errors import InputError
 from isac_dist.problems.exact import Exact
@@ -45,40 +44,47 @@ class Simulator:
         return FunctionEnv(self)
 
 
-class FunctionEnv(gymnasium.Env[Any, Any]):
-    """`begin` and `advance` are `reset` and `step` without conversions to and from the spaces' types."""
+class PlainEnv(gymnasium.Env[Any, Any]):
+    """Passes actions and observations on as they are. A player converts and checks them itself."""
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
         self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
-        self._seen = Space.of(simulator.observation_space)
-        self._done = Space.of(simulator.action_space)
         self._state: Any = None
         self._steps = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        observation, info = self.begin(self.np_random)
-        return self._converted(observation), info
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        action = self._done.plain(self._done.flatten(action, "the action"))
-        observation, reward, terminated, truncated, info = self.advance(action)
-        return self._converted(observation), reward, bool(terminated), truncated, info
-
-    def begin(self, rng: np.random.Generator) -> tuple[Any, dict[str, Any]]:
-        self._np_random, self._steps = rng, 0
-        self._state = state = self.simulator.reset(rng)
+        self._steps = 0
+        self._state = state = self.simulator.reset(self.np_random)
         return state if self.simulator.observe is None else self.simulator.observe(state), {}
 
-    def advance(self, action: Any) -> tuple[Any, float, Any, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         simulator = self.simulator
         state, reward, terminated = simulator.step(self._state, action, self._np_random)
         self._state = state
         self._steps += 1
         truncated = self._steps == simulator.max_steps and not terminated
         observation = state if simulator.observe is None else simulator.observe(state)
-        return observation, float(reward), terminated, truncated, {}
+        return observation, float(reward), bool(terminated), truncated, {}
+
+
+class FunctionEnv(PlainEnv):
+    """Takes actions, and gives observations, of the spaces' own types, as other libraries expect."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(simulator)
+        self._seen = Space.of(simulator.observation_space)
+        self._done = Space.of(simulator.action_space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = super().reset(seed=seed)
+        return self._converted(observation), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = self._done.plain(self._done.flatten(action, "the action"))
+        observation, reward, terminated, truncated, info = super().step(action)
+        return self._converted(observation), reward, terminated, truncated, info
 
     def _converted(self, observation: Any) -> Any:
         row = self._seen.flatten(observation)

@@ -9,6 +9,7 @@ from isac_dist.arrays import Array
 from isac_dist.compiling import TOLERANCE, Allowance, differs
 from isac_dist.episodes import Episodes
 from isac_dist.errors import describe
+from isac_dist.references import is_users_fault
 
 # In a chaotic system, rounding grows from step to step, while a real difference is a jump. Once gradual
 # drift is large, the rest of the episode proves nothing.
@@ -52,6 +53,8 @@ class Comparison:
                 if outcome[-2]:  # It has terminated.
                     break
         except (Exception, SystemExit) as error:
+            if not is_users_fault(error):
+                raise
             failure = describe(error)
         seen = np.vstack([one.observations, one.last_observations])
         terminated = np.append(np.zeros(one.steps), one.terminated)

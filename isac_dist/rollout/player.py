@@ -13,6 +13,7 @@ from isac_dist.episodes import FIRST_SPARE_RESET, Decisions, Episodes
 from isac_dist.errors import EpisodeError, InputError, describe
 from isac_dist.policies.base import Policy, Sampler
 from isac_dist.problems.loading import Problem
+from isac_dist.references import is_rays_exit, is_users_fault
 from isac_dist.rollout.comparison import Comparison
 from isac_dist.rollout.compiled import CompiledPlayer
 from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, Buffers, LogProbs
@@ -113,29 +114,30 @@ class Player:
 
         take = functools.partial(self._buffers.take, numbers.start, policy, log_probs)
         self._begin(numbers.start, take)
-        crash, ran_compiled = None, False
+        crash, comparison = None, None
         try:
             if compiled and bound(False)[0].compilable:
-                ran_compiled = True
+                comparison = self._comparison
                 self._play_compiled(compiled, bound(False)[0], numbers)
             else:
                 self._play_stepped(lambda masked: bound(masked)[0], numbers)
         except CompilingError:
             raise
-        except EpisodeError as error:  # As from a time limit, which says nothing of compiling.
-            crash, ran_compiled = self._failure(error), False
         except (Exception, SystemExit) as error:
             crash = self._failure(error)
+            if not is_users_fault(error):  # A timeout, say, which Python would not repeat.
+                comparison = None
         finally:
             with self._lock:
                 self._take = None
         episodes, fault = take(crash)
-        if ran_compiled and self._comparison:
-            if len(episodes):
-                self._comparison.check(episodes)
-            if fault:
-                fault = self._in_python(fault, bound, policy)
-        return episodes, fault
+        if comparison and len(episodes):
+            try:
+                comparison.check(episodes)
+            except (EpisodeError, SystemExit) as error:
+                fault = self._failure(error)
+                return episodes.part(0, fault.episode - numbers.start), fault
+        return episodes, self._in_python(fault, bound, policy) if comparison and fault else fault
 
     def _in_python(self, fault: EpisodeError, bound: _Bound, policy: int) -> EpisodeError:
         """How Python fails in an episode that failed as machine code."""
@@ -160,7 +162,7 @@ class Player:
     def _failure(self, error: BaseException) -> EpisodeError:
         """What was raised while an episode was played, as that episode's failure."""
         episode = self.position[0]
-        if hasattr(error, "ray_terminate_msg"):  # This exit is Ray's, which is ending the worker.
+        if is_rays_exit(error):
             raise error
         if isinstance(error, EpisodeError):
             # Machine code cannot be interrupted, so a timeout may name an episode that has since ended.

@@ -11,7 +11,6 @@ from isac_dist.arrays import Array
 from isac_dist.errors import InputError
 from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.loading import Problem
-from isac_dist.problems.simulator import FunctionEnv
 from isac_dist.rollout.record import Buffers
 from isac_dist.spaces import MASK
 from isac_dist.streams import Streams
@@ -28,21 +27,22 @@ class SteppedPlayer:
         self._problem, self._streams, self._buffers = problem, streams, buffers
         self._opening = self._calling(opening) if opening else None
         self._action_masks = problem.action_masks
+        self._is_masked: bool | None = None
         self._write = problem.observation_space.writer(buffers.observations)
         self._write_last = problem.observation_space.writer(buffers.last_observations)
         self._uniforms: Iterator[float] = iter(())
         self._chosen: tuple[Sampler, Choose] | None = None
-        env = problem.env
-        self.step = env.advance if isinstance(env, FunctionEnv) else env.step
-        self.action_at = problem.action_space.reader(plain=isinstance(env, FunctionEnv))
+        self.step = problem.env.step
+        self.action_at = problem.action_space.reader(plain=problem.functions is not None)
         """`action_at(actions, i)` is what `step` takes."""
 
     def reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
         self._streams.begin(episode)
         env = self._problem.env
-        if isinstance(env, FunctionEnv):
-            return env.begin(self._streams.rng)  # The same draws as the compiled form would get.
-        return env.reset(seed=self._streams.reset_seed(episode))
+        if self._problem.functions is None:
+            return env.reset(seed=self._streams.reset_seed(episode))
+        env.np_random = self._streams.rng  # The same draws as the compiled form of these functions would get.
+        return env.reset()
 
     def play(self, sampler_for: Callable[[bool], Sampler], episode: int, i: int) -> int:
         """Play one episode into the buffers from row i on, and return the next free row."""
@@ -53,7 +53,7 @@ class SteppedPlayer:
         if not isinstance(info, dict):
             raise InputError("reset must return an observation and a dict")
         write(i, observation)
-        mask = self._mask(observation, info, i)
+        mask = self._mask(observation, info)
         # A mask that appears later is an error too, so look wherever one could be.
         may_mask = len(mask) > 0 or isinstance(observation, dict)
         later = self._chooser(sampler_for(len(mask) > 0))
@@ -69,7 +69,7 @@ class SteppedPlayer:
                 break
             write(i, observation)
             if may_mask or MASK in info:
-                mask = self._mask(observation, info, i)
+                mask = self._mask(observation, info)
             choose = later
         place = progress.item(0)
         self._write_last(place, observation)
@@ -78,17 +78,19 @@ class SteppedPlayer:
         progress[0] = place + 1
         return i
 
-    def _mask(self, observation: Any, info: dict[str, Any], i: int) -> Array:
-        """Records what the simulator allows at row i, by every means that it has of saying so."""
+    def _mask(self, observation: Any, info: dict[str, Any]) -> Array:
+        """Records what the simulator allows now, by every means that it has of saying so."""
         given = [info[MASK]] if MASK in info else []
         if self._action_masks:
             given.append(self._action_masks())
-        mask, earlier = self._problem.action_space.joint_mask(observation, given), self._buffers.masks
-        if len(earlier) != (0 if mask is None else i):
-            raise InputError("an action_mask must come with reset and with every step, or with none")
+        mask = self._problem.action_space.joint_mask(observation, given)
+        if self._is_masked is None:
+            self._is_masked = mask is not None
+        if self._is_masked != (mask is not None):
+            raise InputError("an action_mask must come with every reset and every step, or with none")
         if mask is None:
             return _NO_MASK
-        earlier.append(mask)
+        self._buffers.masks.append(mask)
         return mask
 
     def _chooser(self, sampler: Sampler) -> Choose:
