@@ -18,7 +18,7 @@ from isac_dist.storage import codec, tables
 
 
 def test_steps_agree_with_episodes_and_with_themselves(store):
-    isac.optimize("queue", name="q", algorithm="isac", store=store, iterations=2, workers=0)
+    isac.optimize("queue", name="q", algorithm="isac", store=store, iterations=2, fresh=0, workers=0)
     mismatches = """
         select count(*) n from episodes full join
             (select episode, count(*) steps, sum(reward) total from steps group by all) using (episode)

@@ -29,6 +29,9 @@ def kept(name, store=None):
 def test_delete_removes_one_run_from_every_table(store):
     options = {"store": store, "iterations": 1, "steps_table": True, **ISAC}
     gone, other = (isac.optimize("queue", name=name, **options) for name in "ab")
+    failures = [{"run": name, "episode": 0, "attempt": 0, "handling": "skip", "cause": "x"} for name in "ab"]
+    with gone.reader() as reader:
+        reader.database.write(lambda connection: connection.execute(schema.failures.insert(), failures))
     before = rows_by_table(other)
     isac.delete("a", store=store)
     assert (
