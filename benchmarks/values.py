@@ -62,7 +62,7 @@ def pump_step(wear, service, rng):
 class Pump(Problem):
     """Whatever is done, it floods in 3% of the episodes, for ten times their usual cost."""
 
-    simulator = isac.Simulator(lambda rng: 0, pump_step, Discrete(8), Discrete(2), 20, compiled=True)
+    simulator = isac.Simulator(lambda rng: 0, pump_step, Discrete(8), Discrete(2), 20)
     budget = 3000
 
     @staticmethod
@@ -79,7 +79,7 @@ def repair_step(wear, service, rng):
 class Repairs(Problem):
     """Each cost is lognormal: one in a hundred is over 30 times the median."""
 
-    simulator = isac.Simulator(lambda rng: 0, repair_step, Discrete(8), Discrete(2), 10, compiled=True)
+    simulator = isac.Simulator(lambda rng: 0, repair_step, Discrete(8), Discrete(2), 10)
     budget = 2000
 
     @staticmethod
@@ -100,7 +100,7 @@ class Follow(Problem):
     """The action, from −1 to 1, should be 0.6 times the observation."""
 
     unit = Box(-1.0, 1.0, (1,), np.float64)
-    simulator = isac.Simulator(follow_reset, follow_step, unit, unit, 10, compiled=True)
+    simulator = isac.Simulator(follow_reset, follow_step, unit, unit, 10)
     budget = 2000
 
     @staticmethod
@@ -129,7 +129,7 @@ def maze_step(cell, action, rng):
 class Maze(Problem):
     """A table of 18,496 logits. One cell in 16 is a goal, worth 1, and there are six steps to reach one."""
 
-    simulator = isac.Simulator(maze_reset, maze_step, Discrete(SIDE * SIDE), Discrete(4), 6, compiled=True)
+    simulator = isac.Simulator(maze_reset, maze_step, Discrete(SIDE * SIDE), Discrete(4), 6)
     budget = 20_000
 
     @staticmethod

@@ -21,6 +21,7 @@ from isac_dist.options import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import default_policy, is_built_in
 from isac_dist.policies.determinism import require_learnable
 from isac_dist.problems.exact import TooLargeError
+from isac_dist.problems.fingerprint import fingerprint
 from isac_dist.problems.loading import Problem, load_problem
 
 DEFAULT_ALGORITHM = "auto"
@@ -111,7 +112,8 @@ class Experiment:
             best = None
         at = None if best is None or best.parameters is None else best.parameters.tolist()
         optimum = best and {"value": best.value, "parameters": at}
-        return self.facts() | self.provenance() | {"costs": self.problem.costs, "optimum": optimum}
+        shown = {"costs": self.problem.costs, "optimum": optimum, "fingerprint": fingerprint(self.problem)}
+        return self.facts() | self.provenance() | shown
 
     def provenance(self) -> dict[str, Any]:
         """What tells an edit of the user's code from an upgrade of the libraries."""

@@ -51,7 +51,7 @@ def as_in(description: Mapping[str, Any], log: Episodes) -> Episodes:
             if rows.shape[1] != space.width:
                 raise InputError(f"the log has {rows.shape[1]} numbers where the {words} has {space.width}")
             known = rows[np.isfinite(rows).all(axis=1)]
-            bad = space.outside(known) | (known != np.round(known))[:, space.categorical].any(axis=1)
+            bad = space.outside(known) | (known != np.round(known))[:, space.whole].any(axis=1)
             if bad.any():
                 raise InputError(
                     f"the log holds {known[bad.argmax()].tolist()}, which is outside the {words}"
