@@ -134,15 +134,20 @@ def _import_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+def forget_files() -> None:
+    """Users' files are imported afresh the next time that one is named."""
+    for name in _imported:
+        sys.modules.pop(name, None)
+    _imported.clear()
+    sys.path[:] = [entry for entry in sys.path if entry not in _folders]
+    importlib.invalidate_caches()
+
+
 def _enter_folder(folder: Path) -> None:
     """Forget modules that have been edited, or that came from another folder and may share these names."""
     edited = any(not file.is_file() or file.read_bytes() != content for file, content in _imported.values())
     if edited or _folders != [str(folder)]:
-        for name in _imported:
-            sys.modules.pop(name, None)
-        _imported.clear()
-        sys.path[:] = [entry for entry in sys.path if entry not in _folders]
-        importlib.invalidate_caches()
+        forget_files()
     _folders[:] = [str(folder)]
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that a user's queue.py hides nothing from the libraries.

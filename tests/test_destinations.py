@@ -11,10 +11,17 @@ import pytest
 
 import isac_dist as isac
 from isac_dist import destinations
+from isac_dist.policies.trained import TrainedPolicy
 from isac_dist.storage.exchange import minari_out, spreadsheet
+
+
+def save_policy(path):
+    TrainedPolicy("tabular", isac.open_run("a").record().description, [0] * 4).save(path)
+
 
 WRITERS = {
     "report": lambda path: isac.report("a", path),
+    "policy": save_policy,
     "csv": lambda path: isac.export_run("a", path, format="csv", overwrite=True),
     "parquet": lambda path: isac.export_run("a", path, format="parquet", overwrite=True),
     "minari": lambda path: isac.export_run("a", path, format="minari", overwrite=True),
@@ -125,7 +132,7 @@ def test_a_store_is_not_made_over_something_else(path):
     Path("my-journal").write_text("Dear diary")
     shutil.copy("isac.db", "other-wal")
     with pytest.raises(isac.InputError, match="choose another path"):
-        destinations.require_free_for_store(Path(path))
+        isac.export_run("a", path, format="store")
 
 
 def test_judging_a_store_leaves_this_process_its_locks(run):
@@ -146,5 +153,4 @@ def test_a_store_is_made_where_a_killed_one_was_removed(run):
         reader.database.write(lambda connection: connection.exec_driver_sql("UPDATE runs SET epoch = 2"))
         for suffix in ("-wal", "-shm", "-lock"):
             shutil.copy(f"isac.db{suffix}", f"gone.db{suffix}")
-    destinations.require_free_for_store(Path("gone.db"))
     assert isac.export_run("a", "gone.db")["steps"] == 2

@@ -230,6 +230,13 @@ def test_categories_beside_amounts_are_kept_through_every_export(store):
         assert run.record().description == description
 
 
+def test_logs_that_number_their_text_differently_are_not_pooled():
+    for name, actions in (("a", ["buy", "hold"]), ("b", ["hold", "sell"])):
+        isac.import_run({"action": actions, "reward": [1, 2], "prob": [0.5] * 2}, name=name, one_step=True)
+    with pytest.raises(isac.InputError, match="numbers its text in its own way"):
+        isac.evaluate(["a", "b"], [0, 0], policy="tabular")
+
+
 STEPS = [
     {"episode": "2024-01-01", "t": 1, "obs": [0.5, 1], "action": "sell", "reward": 2.5, "note": [1]},
     {

@@ -94,13 +94,14 @@ def test_other_files_are_not_overwritten():
     Path("demo.html").write_text("mine")
     for path, message in (
         (None, "not a report"),
+        ("demo.html", "not a report"),
         ("isac.db", "is a store"),
         ("no/folder.html", "cannot write"),
     ):
         with pytest.raises(isac.InputError, match=message):
             isac.report("demo", path)
     assert Path("demo.html").read_text() == "mine"
-    assert cli_json("report", "demo", "--output", "demo.html") == {"path": "demo.html"}
+    assert cli_json("report", "demo", "--output", "new.html") == {"path": "new.html"}
 
 
 def test_it_loads_no_simulator_and_stays_a_function():

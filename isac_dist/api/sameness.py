@@ -29,6 +29,7 @@ def common_description(runs: list[Run], simulator: "Problem | None", allow_chang
             raise InputError(
                 f"{record.name!r} and {named[0].name!r} are not runs of one problem: {difference}"
             )
+    _require_one_numbering(records, simulator is not None)
     description = dict((named or records)[0].description)
     for key in _SPACES:
         if simulator:
@@ -58,6 +59,21 @@ def as_in(description: Mapping[str, Any], log: Episodes) -> Episodes:
                 )
             changes[column] = np.nan_to_num(rows).astype(space.dtype, copy=False)
     return dataclasses.replace(log, **changes)
+
+
+def _require_one_numbering(records: list[RunRecord], simulated: bool) -> None:
+    """The numbers that an import gave to a log's text mean nothing elsewhere, unless it named the problem."""
+
+    def numbering(record: RunRecord) -> list[Any]:
+        categories = record.description.get("categories", ()) if record.problem == _UNNAMED else ()
+        return [(category["role"], category["entry"], category["values"]) for category in categories]
+
+    for log in filter(numbering, records):
+        if simulated or any(numbering(other) != numbering(log) for other in records):
+            raise InputError(
+                f"{log.name!r} numbers its text in its own way. Import it with the same --categories as the "
+                "other logs, and with --problem if a simulator or its runs take part."
+            )
 
 
 def _reach(space: Mapping[str, Any]) -> float:

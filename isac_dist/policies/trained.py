@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from isac_dist import destinations
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError
 from isac_dist.policies.catalogue import is_built_in, make_policy
 from isac_dist.references import is_object_label
 
 _FORMAT = "isac-dist policy 1"
+_SAVED_POLICY = destinations.Kind("a saved policy", rb'\s*\{\s*"format":\s*"isac-dist policy ')
 _SHIPPED = ("isac_dist.problems.inventory:smooth_reorder",)
 
 
@@ -33,10 +35,8 @@ class TrainedPolicy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a JSON file, for `load_policy`."""
-        try:
-            Path(path).write_text(json.dumps(self._saved | {"parameters": self.parameters.tolist()}) + "\n")
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        text = json.dumps(self._saved | {"parameters": self.parameters.tolist()}) + "\n"
+        destinations.write_text(Path(path).expanduser(), text, _SAVED_POLICY)
 
     def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
         """Of each discrete action, for several observations: [observations, actions]."""

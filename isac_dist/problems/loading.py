@@ -38,6 +38,8 @@ class Problem:
         owner = self.env if self.functions is None else self.origin
         if not self.borrowed and callable(close := getattr(owner, "close", None)):
             close()
+            if not callable(self.code[0]):
+                references.forget_files()  # Its file made it, and would hand it out again, closed.
 
     @property
     def action_masks(self) -> Callable[[], Any] | None:

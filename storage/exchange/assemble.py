@@ -193,11 +193,11 @@ def _masks(log: Log, space: Space, actions: Array, rows: Array) -> Array:
     if "action_mask" not in log.numbers:
         return np.empty((len(rows), 0), bool)
     masks = log.flags("action_mask")[rows]
-    if space.count is None or masks.shape[1] != space.levels.sum():
+    if masks.shape[1] != space.levels.sum():
         raise InputError(
             f"in {log.source}, action_mask has {masks.shape[1]} entries for {space.levels.sum()} choices"
         )
-    taken = actions - space.low.astype(int) + np.cumsum(space.levels) - space.levels
+    taken = (actions - space.low)[:, space.categorical].astype(int) + space.first_choices
     reason = "the action_mask forbids it. If the mask is only advice, leave it out: --column action_mask="
     log.refuse(~np.take_along_axis(masks, taken, axis=1), "action", reason, rows)
     return masks
