@@ -18,6 +18,8 @@ class Piece(NamedTuple):
     numbers: range
     largest: float = math.inf
     """At most this many of its episodes are handed out together."""
+    attempt: int = 0
+    """How often its episode has been skipped. If ever, it has only one."""
 
 
 class Backlog:

@@ -4,10 +4,12 @@ import socket
 import threading
 from collections.abc import Mapping
 
+from isac_dist.actors.failing import recording_of
 from isac_dist.actors.messages import Access, StoreUnseen
 from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import InputError
+from isac_dist.rollout.replay import Recording
 from isac_dist.storage.database import Database
 from isac_dist.storage.ownership import require_same_store
 from isac_dist.storage.reader import RunReader
@@ -42,17 +44,18 @@ class Clerk:
         with self._turn:
             return self._reader.policies(numbers)
 
-    def episodes(self, numbers: range) -> Episodes:
+    def recording(self, numbers: range) -> Recording:
         with self._turn:
-            return self._reader.episodes(numbers)
+            return recording_of(self._reader, self._reader.episodes(numbers))
 
     def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
         with self._turn:
             self._writer.add_episodes(episodes, iteration)
 
-    def add_probe(self, starts: Array, facts: Mapping[str, object]) -> None:
+    def add_probe(self, starts: Array | None, facts: Mapping[str, object]) -> None:
         with self._turn:
-            self._writer.save_arrays("starts", {"observations": starts})
+            if starts is not None:
+                self._writer.save_arrays("starts", {"observations": starts})
             self._writer.describe(facts)
 
     def close(self) -> None:

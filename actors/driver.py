@@ -1,30 +1,41 @@
 """The loop of a run: hand out episodes, and have the learner update whenever a batch is whole."""
 
+import itertools
 import logging
 import math
 from collections import Counter, deque
 from typing import Any
 
 from isac_dist.actors.backlog import Backlog, Piece
+from isac_dist.actors.failing import FailureHandler
 from isac_dist.actors.messages import Learned, WorkerLost
 from isac_dist.actors.pool import LEARNER, Pool
+from isac_dist.actors.probe import first_probe, probe_without
 from isac_dist.actors.progress import Progress
 from isac_dist.actors.timetable import Timetable
 from isac_dist.episodes import FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.errors import EpisodeError, IsacError
-from isac_dist.options import Budget, Options
+from isac_dist.learners.base import Task
+from isac_dist.options import Budget
+from isac_dist.storage import failures
 from isac_dist.storage.ownership import Holder
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Batch, Iteration
 
 MAX_TRIES = 3
 
+_PROBE_EPISODES = 3  # The least that a probe does, three resets and a step, takes no longer than these.
+
 _log = logging.getLogger(__name__)
 
 
 class Driver:
-    def __init__(self, reader: RunReader, holder: Holder, options: Options, budget: Budget) -> None:
+    def __init__(
+        self, reader: RunReader, holder: Holder, task: Task, budget: Budget, handler: FailureHandler
+    ) -> None:
         self._reader, self._holder, self._budget = reader, holder, budget
+        self._handler = handler
+        options = task.options
         description = reader.record().description
         self._options, self._costs = options, description["costs"]
         self._last_episode = min(
@@ -35,7 +46,8 @@ class Driver:
         self._backlog = Backlog(self._latest.seconds / self._latest.episodes if self._latest else 0.0)
         self._batches = deque[Batch]()
         self._timetable = Timetable(lambda: holder.seconds, options, budget, reader.latest(2))
-        self._probed = "repeatable" in description or options.source is not None
+        probed = "repeatable" in description or options.source is not None
+        self._probe = None if probed else first_probe(reader, task)
         self._checking = self._spent = False
         self._busy: dict[int, Piece | None] = {}
         self._tries: Counter[int] = Counter()
@@ -54,8 +66,7 @@ class Driver:
         self._checking = True
         self._backlog.clear()
         self._batches.clear()
-        for gap in self._reader.missing(numbers):
-            self._backlog.add(Piece(batch, gap))
+        self._queue_missing(batch, numbers)
 
     def step(self, pool: Pool, hand_out: bool = True) -> None:
         """Give every idle worker something to do, then wait a moment for an answer."""
@@ -71,7 +82,10 @@ class Driver:
     def progress(self) -> Progress:
         name, seconds = self._reader.name, self._holder.seconds
         progress = Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
-        return progress._replace(doing="playing the final check" if self._checking else None)
+        doing = "playing the final check" if self._checking else None
+        if self._probe and None in self._busy.values():
+            doing = "trying the simulator's seeds and resets"
+        return progress._replace(doing=doing, failures=self._handler.count)
 
     @property
     def _seconds_left(self) -> float:
@@ -102,10 +116,23 @@ class Driver:
         if self._spent:
             return
         self._batches.append(batch)
-        gaps = [] if self._options.source else self._reader.missing(numbers) if resumed else [numbers]
-        self._played += len(numbers) - sum(map(len, gaps))
+        if self._options.source:
+            self._played += len(numbers)
+        elif resumed:
+            self._played += self._queue_missing(batch, numbers)
+        else:
+            self._backlog.add(Piece(batch, numbers))
+
+    def _queue_missing(self, batch: Batch, numbers: range, largest: float = math.inf) -> int:
+        """Queue those that are not stored, each skipped one by itself. Returns how many are stored."""
+        gaps = self._reader.missing(numbers)
+        attempts = failures.attempts(failures.listed(self._reader, numbers))
         for gap in gaps:
-            self._backlog.add(Piece(batch, gap))
+            skipped = [episode for episode in attempts if episode in gap]
+            edges = sorted({gap.start, gap.stop, *skipped, *(episode + 1 for episode in skipped)})
+            for start, stop in itertools.pairwise(edges):
+                self._backlog.add(Piece(batch, range(start, stop), largest, attempts.get(start, 0)))
+        return len(numbers) - sum(map(len, gaps))
 
     def _within_budget(self, batch: Batch) -> range:
         return range(batch.first_episode, min(batch.numbers.stop, self._last_episode))
@@ -115,22 +142,27 @@ class Driver:
         idle = [worker for worker in simulators if worker not in self._busy]
         if self._can_update and None not in self._busy.values():
             stop = self._within_budget(self._batches[0]).stop
-            if self._probed:
+            if not self._probe:
                 self._busy[LEARNER] = None
                 pool.submit(LEARNER, "learn", self._batches[0], stop, self._holder.seconds)
             elif idle:
                 self._busy[idle[0]] = None
-                pool.submit(idle.pop(0), "probe", self._options.starts or 0, stop)
+                has_time = self._timetable.allows_update(
+                    after=_PROBE_EPISODES * self._backlog.episode_seconds
+                )
+                episodes = min(self._probe.episodes, stop) if has_time else 0
+                order = self._probe._replace(episodes=episodes, seconds=self._holder.seconds)
+                pool.submit(idle.pop(0), "probe", order)
         for worker in idle:
             if not self._can_play:
                 break
             piece = self._busy[worker] = self._backlog.take(len(simulators), self._seconds_left)
-            pool.submit(worker, "simulate", piece.batch, piece.numbers)
+            pool.submit(worker, "simulate", piece.batch, piece.numbers, piece.attempt)
 
     def _receive(self, worker: int, result: Any) -> None:
         piece = self._busy.pop(worker)
-        if isinstance(result, WorkerLost) or (isinstance(result, EpisodeError) and result.transient):
-            self._try_again(worker, piece, result)
+        if isinstance(result, WorkerLost | EpisodeError):
+            self._recover(worker, piece, result)
         elif isinstance(result, IsacError):
             raise result
         elif piece:
@@ -144,34 +176,51 @@ class Driver:
             if result.next_batch:
                 self._open(result.next_batch, result.row)
         else:
-            self._probed = True
-            if not result:
-                _log.warning("the simulator ignores its seed, so this run is not repeatable")
+            self._probe = None
+            for warning in result.warnings:
+                _log.warning("%s", warning)
 
-    def _try_again(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
+    def _recover(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
         """A dead process names no episode, so its piece is retried in ever smaller ones."""
-        gaps = self._reader.missing(piece.numbers) if piece else []
         largest = piece.largest if piece else math.inf
         if isinstance(fault, EpisodeError):
-            self._count_try(fault.episode, fault)
+            self._fail(piece, fault, self._tries_for(fault))
         elif fault.with_node:
             _log.warning("a worker was lost with its node; its unstored work is done again")
         elif worker == LEARNER:
-            self._count_try(LEARNER, IsacError(f"the learner's process died ({fault.reason})"))
-        elif piece is None or (gaps and len(piece.numbers) == 1):
+            error = IsacError(f"the learner's process died ({fault.reason})")
+            if not self._may_try_again(LEARNER, error, MAX_TRIES):
+                raise error
+        elif piece is None or (len(piece.numbers) == 1 and self._reader.missing(piece.numbers)):
             episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
-            self._count_try(episode, EpisodeError(episode, "its process died"))
+            self._fail(piece, EpisodeError(episode, self._handler.cause_of_death), MAX_TRIES)
         else:
             largest = len(piece.numbers) // 16
             _log.warning("a simulator's process died; playing its unstored episodes again")
         if piece:
-            for gap in gaps:
-                self._backlog.add(Piece(piece.batch, gap, largest))
+            self._played += self._queue_missing(piece.batch, piece.numbers, largest)
             self._backlog.settle(piece)
-            self._played += len(piece.numbers) - sum(map(len, gaps))
 
-    def _count_try(self, subject: int, error: IsacError) -> None:
+    def _tries_for(self, error: EpisodeError) -> int:
+        """Where failures are expected, one more try tells a passing fault from the episode's own."""
+        return 1 if not error.transient else 2 if self._handler.passes else MAX_TRIES
+
+    def _fail(self, piece: Piece | None, error: EpisodeError, tries: int) -> None:
+        if self._may_try_again(error.episode, error, tries):
+            return
+        if piece:
+            self._handler.handle(error, piece.attempt, piece.batch.iteration or None)
+        elif self._probe and self._handler.passes:
+            _log.warning("a trial of the simulator's seeds and resets is cut short: %s", error.cause)
+            self._probe = probe_without(self._probe, error.episode)
+        else:
+            raise self._handler.stop_probe(error)
+
+    def _may_try_again(self, subject: int, error: IsacError, tries: int) -> bool:
         self._tries[subject] += 1
-        if self._tries[subject] >= MAX_TRIES:
-            raise error
-        _log.warning("%s. Trying again.", str(error).rstrip("."))
+        if self._tries[subject] >= tries:
+            del self._tries[subject]
+            return False
+        if subject == LEARNER or not self._handler.passes:
+            _log.warning("%s. Trying again.", str(error).rstrip("."))
+        return True

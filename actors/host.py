@@ -1,19 +1,17 @@
 """The Ray actor that holds one worker. It sets the scene before it loads any of the user's code."""
 
 import contextlib
-import faulthandler
 import os
+import signal
 import sys
-import threading
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
+import ray
 
 from isac_dist.actors.bundle import Bundle
-from isac_dist.actors.messages import Setup, answer
-from isac_dist.actors.relay import RelayedClerk
+from isac_dist.actors.messages import answer
 from isac_dist.actors.scratch import private_folder
 from isac_dist.compiling import kernel
 from isac_dist.errors import InputError, IsacError, describe
@@ -51,7 +49,14 @@ class Host:
     def __init__(self) -> None:
         self._worker: Any = None
 
-    def start(self, scene: Scene, payload: bytes, relay: Any) -> IsacError | None:
+    def node(self) -> str:
+        return str(ray.get_runtime_context().get_node_id())
+
+    def start(self, scene: Scene, payload: bytes, parts: dict[str, Any]) -> IsacError | None:
+        """`parts` are keywords for the worker's class."""
+        if sys.platform != "win32":  # Ray starts its processes with the watchdog's signal blocked.
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         _load_numba()
         prefix = scene.enter()
         try:
@@ -60,35 +65,22 @@ class Host:
             return InputError(f"a worker cannot load the simulator or the policy: {describe(error)}")
         setup = setup._replace(options=scene.bundle.options(setup.options, prefix))
         try:
-            self._worker = make(setup, clerk=RelayedClerk(relay)) if relay else make(setup)
+            self._worker = make(setup, **parts)
         except IsacError as error:
             if prefix and isinstance(error.__cause__, FileNotFoundError | ImportError):
                 advice = "Send a file with --include; install a library on every node"
                 return InputError(f"on a worker's node, {error}. {advice}.")
             return error
-        if hasattr(self._worker, "watchdog"):
-            self._worker.watchdog.give_up = _exit
-            threading.Thread(
-                target=_keep_rearming, args=[setup], name="isac last resort", daemon=True
-            ).start()
         return None
 
     def call(self, method: str, *arguments: Any) -> Any:
         return answer(lambda: getattr(self._worker, method)(*arguments))
 
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+
 
 @kernel
 def _load_numba() -> None:
     """A process's first kernel is slow to load. Here all actors wait for that at once, not in turn."""
-
-
-def _exit(error: IsacError) -> None:
-    print(error, file=sys.stderr, flush=True)
-    os._exit(1)
-
-
-def _keep_rearming(setup: Setup) -> None:
-    """Machine code that hangs with the GIL stops the watchdog too. This timer needs no GIL."""
-    while True:
-        faulthandler.dump_traceback_later(min(setup.step_timeout or 1e6, 1e6) + 10, exit=True, file=2)
-        time.sleep(2)

@@ -1,6 +1,8 @@
 """Ctrl-C, SIGTERM and `isac stop`, put off for a moment so that the run can stop between pieces of work."""
 
+import os
 import signal
+import sys
 import threading
 from typing import Any, Self
 
@@ -56,4 +58,12 @@ class Interrupts:
     def _insist(self) -> None:
         self.overdue = True
         if self._previous:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+            interrupt_main_thread()
+
+
+def interrupt_main_thread() -> None:
+    """As Ctrl-C does, which also ends a sleep or another blocking call."""
+    if sys.platform == "win32":  # There, `os.kill` would end the process.
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)

@@ -31,6 +31,23 @@ class Setup(NamedTuple):
         return Task.of(self.options, self.description, self.objects)
 
 
+class Probe(NamedTuple):
+    """What to find out after the first batch."""
+
+    episodes: int
+    """How many of the first may be replayed."""
+    seconds: float
+    """What the run has taken so far, beside which the probe is to be small."""
+    starts: int | None
+    """Spare resets to draw; None if that has been done."""
+    insist: bool
+    """Whether to draw them however long they take."""
+
+
+class Probed(NamedTuple):
+    warnings: list[str]
+
+
 class Simulated(NamedTuple):
     episodes: int
     seconds: float

@@ -16,7 +16,9 @@ class Progress(NamedTuple):
     fraction: float | None
     latest: Iteration | None
     doing: str | None = None
-    """What the run is at, if that is not learning."""
+    """What the run is at, if not learning, and how long the present step has taken, if that is long."""
+    failures: int = 0
+    """Episodes that failed, and were skipped or ended."""
 
     @classmethod
     def of(

@@ -17,13 +17,17 @@ from isac_dist.actors.bundle import Bundle
 from isac_dist.actors.host import Host, Scene
 from isac_dist.actors.learner import LearnerWorker
 from isac_dist.actors.messages import Setup, StoreUnseen, WorkerLost
+from isac_dist.actors.noticeboard import Noticeboard, StepClocks
+from isac_dist.actors.outpost import Outpost
 from isac_dist.actors.pool import LEARNER
 from isac_dist.actors.simulator import SimulatorWorker
-from isac_dist.actors.staffing import Staffing
+from isac_dist.actors.slow_step import Step
+from isac_dist.actors.staffing import Staffing, dead_nodes
 from isac_dist.errors import InputError, IsacError
 from isac_dist.storage.database import Database
 
 _MAX_FAILED_STARTS = 3
+_CLOSING_SECONDS = 10.0  # For simulators to leave their steps and run their `close`, before they are killed.
 
 
 class RayPool:
@@ -39,6 +43,9 @@ class RayPool:
         self._starting: dict[int, tuple[Any, ...] | None] = {}  # Each with any call that waits for it.
         self._answers: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
         self._failed_starts, self._serials = Counter[int](), itertools.count()
+        self._board = Noticeboard(f"{staffing.namespace}-{setup.access.lease.epoch}")
+        self._clocks = StepClocks(self._board)
+        self._nodes: dict[int, Future[str]] = {}
         self._dismiss_predecessors()
         self._spawn(LEARNER)
         self._grow()
@@ -50,6 +57,8 @@ class RayPool:
         if worker in self._starting:
             self._starting[worker] = method, *arguments
         else:
+            if worker != LEARNER:
+                self._clocks.called(worker)
             self._expect(worker, self._actors[worker].call.remote(method, *arguments))
 
     def wait(self, seconds: float) -> list[tuple[int, Any]]:
@@ -62,7 +71,8 @@ class RayPool:
         ready += [self._answers.get() for _ in range(self._answers.qsize())]
         answers = []
         for worker, future in ready:
-            result = _result(future)
+            result = self._result(worker, future)
+            self._clocks.answered(worker)
             if worker in self._starting:
                 self._started(worker, result)
                 continue
@@ -71,16 +81,44 @@ class RayPool:
             answers.append((worker, result))
         return answers
 
+    def slowest(self) -> Step | None:
+        return self._clocks.slowest()
+
     def close(self) -> None:
-        for actor in [*self._actors.values(), *self._relays.values()]:
-            ray.kill(actor)
+        try:
+            with contextlib.suppress(RayError):
+                self._board.announce_closing()
+                closing = [self._actors[worker].close.remote() for worker in self._placed()]
+                ray.wait(closing, num_returns=len(closing), timeout=_CLOSING_SECONDS)
+                self._board.clear()
+        finally:
+            for actor in [*self._actors.values(), *self._relays.values()]:
+                ray.kill(actor)
+
+    def _placed(self) -> list[int]:
+        """The simulators that have a process, though they may still be building the problem."""
+        return [worker for worker in self._actors if worker != LEARNER and self._node(worker)]
+
+    def _node(self, worker: int) -> str | None:
+        answer = self._nodes[worker]
+        return answer.result() if answer.done() and not answer.exception() else None
+
+    def _result(self, worker: int, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except RayTaskError as error:
+            raise error.cause from error
+        except RayError as error:
+            # A live node reports the death of its own process. Otherwise Ray first marks the node as dead.
+            with_node = isinstance(error, ActorUnavailableError) or self._node(worker) in dead_nodes()
+            return WorkerLost(str(error).strip().splitlines()[-1].partition(". ")[0].rstrip("."), with_node)
 
     def _expect(self, worker: int, call: Any) -> None:
         """By a queue, since each `ray.wait` takes time in proportion to all the calls that are out."""
         call.future().add_done_callback(lambda future: self._answers.put((worker, future)))
 
     def _grow(self) -> None:
-        for worker in range(len(self._actors) - 1, self._staffing.review(len(self.simulators()))):
+        for worker in range(len(self._actors) - 1, self._staffing.review(len(self._placed()))):
             self._spawn(worker)
 
     def _spawn(self, worker: int) -> None:
@@ -93,12 +131,16 @@ class RayPool:
         self._actors[worker] = self._host.options(
             num_cpus=int(worker != LEARNER), scheduling_strategy=strategy, **self._naming()
         ).remote()
+        self._nodes[worker] = self._actors[worker].node.remote().future()
         self._start(worker)
 
     def _start(self, worker: int) -> None:
         self._starting.setdefault(worker, None)
         payload = self._payloads[worker == LEARNER]
-        self._expect(worker, self._actors[worker].start.remote(self._scene, payload, self._relay(worker)))
+        parts: dict[str, Any] = {} if worker == LEARNER else {"lookout": Outpost(self._board, worker)}
+        if shared := self._relay(worker):
+            parts["clerk"] = relay.RelayedClerk(shared)
+        self._expect(worker, self._actors[worker].start.remote(self._scene, payload, parts))
 
     def _started(self, worker: int, result: IsacError | WorkerLost | None) -> None:
         if result is None:
@@ -150,14 +192,3 @@ class RayPool:
             if ours and int(actor["name"].partition("-")[0]) < self._access.lease.epoch:
                 with contextlib.suppress(ValueError):  # It has gone meanwhile.
                     ray.kill(ray.get_actor(**actor))
-
-
-def _result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except RayTaskError as error:
-        raise error.cause from error
-    except RayError as error:
-        # A live node reports the death of its own process. Without that report, the node is what was lost.
-        with_node = isinstance(error, ActorUnavailableError) or "its node has died" in str(error)
-        return WorkerLost(str(error).strip().splitlines()[-1].partition(". ")[0].rstrip("."), with_node)

@@ -34,6 +34,12 @@ class RelayedClerk:
     def __init__(self, relay: Any) -> None:
         self._relay = relay
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RelayedClerk, (self._relay,)
+
+    def close(self) -> None:
+        """The connection is the relay's, and others use it."""
+
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return functools.partial(self._call, method)
 

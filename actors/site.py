@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from isac_dist.actors.bundle import Bundle
+from isac_dist.actors.failing import passes_failures
 from isac_dist.actors.messages import Access, Setup
 from isac_dist.actors.pool import LocalPool, Pool
 from isac_dist.experiment import Experiment
 from isac_dist.options import MAX_WORKERS, Options, Placement
 from isac_dist.storage.database import PATIENCE, Database
 from isac_dist.storage.location import Location
+from isac_dist.storage.ownership import Holder
 from isac_dist.storage.reader import RunReader
 from isac_dist.storage.records import Lease
 
@@ -67,13 +69,15 @@ class Site:
         lease: Lease,
         experiment: Experiment,
         bundle: Bundle | None,
-        note: Callable[[str | None], None],
+        holder: Holder,
+        show: Callable[[], None] | None,
     ) -> Iterator[Pool]:
         task, database, record = experiment.task, reader.database, reader.record()
         access = Access(database.location, lease, self.patience)
         setup = Setup(access, task.options, record.description, task.objects, self.placement.step_timeout)
         if bundle is None:
-            with contextlib.closing(LocalPool(setup, experiment.problem)) as local:
+            skips = passes_failures(self.placement.on_failure)
+            with contextlib.closing(LocalPool(setup, experiment.problem, holder, show, skips)) as local:
                 yield local
             return
         from isac_dist.actors.local_ray import local_ray
@@ -82,7 +86,7 @@ class Site:
 
         most, follows = self._most(task.options), self.cpus is not None and not self.placement.workers
         namespace = "isac-" + hashlib.sha256(f"{record.name} {record.created}".encode()).hexdigest()[:20]
-        staffing = Staffing(namespace, most, follows, self._connections(database), note)
+        staffing = Staffing(namespace, most, follows, self._connections(database), holder.note)
         start = functools.partial(RayPool, database, setup, bundle, staffing)
         with local_ray(most + 1), contextlib.closing(start()) as remote:
             yield remote

@@ -1,8 +1,9 @@
 """How many simulators a run has on Ray, and which of them have a connection of their own."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import ray
@@ -77,8 +78,19 @@ class Staffing:
         self._shortage = text
 
 
+def dead_nodes() -> set[str]:
+    with _asking_the_head():
+        return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+
+
 def _cpus(resources: Callable[[], dict[str, float]]) -> int:
-    try:
+    with _asking_the_head():
         return int(resources().get("CPU", 0))
+
+
+@contextlib.contextmanager
+def _asking_the_head() -> Iterator[None]:
+    try:
+        yield
     except ray.exceptions.RayError as error:
         raise IsacError(f"the cluster's head does not answer ({error}). Resume when it is back.") from None

@@ -24,8 +24,9 @@ class Timetable:
     def note_update(self, row: Iteration) -> None:
         self._updates.append(row.details.get("read_seconds", 0) + row.details.get("update_seconds", 0))
 
-    def allows_update(self) -> bool:
-        return self._clock() + self._update_seconds < self._end
+    def allows_update(self, after: float = 0.0) -> bool:
+        """Whether one that began this many seconds from now would end in time."""
+        return self._clock() + after + self._update_seconds < self._end
 
     def left_for_learning(self) -> float:
         """Seconds in which episodes can still be played, and learned from."""

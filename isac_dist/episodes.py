@@ -13,6 +13,7 @@ from isac_dist.errors import IsacError
 MAX_EPISODE_STEPS = 1_000_000
 FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
 FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
+ATTEMPT_STRIDE = 10**13  # A skipped episode is played again on the random numbers of the one this far on.
 
 PER_EPISODE = ("numbers", "policies", "lengths", "terminated", "truncated", "last_observations")
 PER_STEP = ("observations", "actions", "rewards", "log_probs", "masks")

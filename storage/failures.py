@@ -34,6 +34,11 @@ def listed(reader: RunReader, numbers: range = ALL_EPISODES) -> list[Failure]:
     ]
 
 
+def attempts(failed: list[Failure]) -> dict[int, int]:
+    """For each episode that these failures skipped, the attempt that is stored or still to be played."""
+    return {failure.episode: failure.attempt + 1 for failure in failed if failure.handling == "skipped"}
+
+
 def stored_totals(reader: RunReader) -> tuple[int, int]:
     """The episodes and steps stored outside checks, whether or not an update has used them yet."""
     latest = reader.latest()

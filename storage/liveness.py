@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from isac_dist.storage import schema
 from isac_dist.storage.database import Database
+from isac_dist.storage.records import Lease
 
 HEARTBEAT_SECONDS = 1.0
 STALE_SECONDS = 10.0
@@ -30,12 +31,32 @@ def request_stop(database: Database, run: str) -> None:
     database.write(lambda connection: connection.execute(asked))
 
 
+def beat(database: Database, connection: sa.Connection, lease: Lease, **changes: Any) -> bool:
+    """Show that the lease's holder lives, make these changes to its row, and return whether it is to stop."""
+    mine = (schema.owners.c.run == lease.run) & (schema.owners.c.token == lease.token)
+    connection.execute(schema.owners.update().where(mine).values(heartbeat=database.now(), **changes))
+    return bool(connection.execute(sa.select(schema.owners.c.stop_requested).where(mine)).scalar())
+
+
+def owner_of(database: Database, run: str) -> Any:
+    return database.rows(owners(database).where(schema.owners.c.run == run))[0]
+
+
+def silent_process(database: Database, run: str) -> int | None:
+    """The process here that holds the run but gives no heartbeat, as one that is suspended does."""
+    owner = owner_of(database, run)
+    holds = database.rows(sa.select(schema.runs.c.name).filter_by(name=run, status="running"))
+    return owner.pid if holds and owner.machine == this_machine() and _exists(owner) else None
+
+
 def is_alive(owner: Any) -> bool:
     """An owner on this machine is known to be dead at once; any other after STALE_SECONDS of silence."""
     if owner is None or owner.silence > STALE_SECONDS:
         return False
-    if owner.machine != this_machine():
-        return True
+    return owner.machine != this_machine() or _exists(owner)
+
+
+def _exists(owner: Any) -> bool:
     try:
         process = psutil.Process(owner.pid)
         return bool(

@@ -7,18 +7,20 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from isac_dist.arrays import Array
 from isac_dist.errors import InputError, IsacError, OwnershipError
-from isac_dist.learners.base import Plan
 from isac_dist.storage import codec, liveness, schema
 from isac_dist.storage.database import Database
 from isac_dist.storage.records import Lease, require_name
-from isac_dist.storage.writer import RunWriter, add_batch, put_arrays
+from isac_dist.storage.writer import RunWriter, add_batch, put_arrays, storable
+
+if TYPE_CHECKING:
+    from isac_dist.learners.base import Plan
 
 _runs, _owners = schema.runs, schema.owners
 
@@ -28,7 +30,7 @@ def create_run(
     name: str | None,
     columns: Mapping[str, Any],
     state: Mapping[str, Array],
-    plans: Sequence[Plan],
+    plans: Sequence["Plan"],
 ) -> Lease:
     """`columns` are the run's problem, algorithm, options, budget and description."""
     if name is not None:
@@ -115,13 +117,15 @@ class Holder:
     """Keeps a lease's heartbeat going until `release`, from a thread that calls `on_stop` when asked."""
 
     def __init__(self, database: Database, lease: Lease, on_stop: Callable[[], None] = lambda: None) -> None:
-        self._writer, self._on_stop = RunWriter(database, lease), on_stop
+        self.on_stop = on_stop
+        self.activity: str | None = None
+        """What holds the run up at the moment. Each heartbeat stores it."""
+        self._writer = RunWriter(database, lease)
         self._lost: OwnershipError | None = None
-        self._mine = (_owners.c.run == lease.run) & (_owners.c.token == lease.token)
-        self._earlier: float = database.rows(sa.select(_owners.c.seconds).where(_owners.c.run == lease.run))[
-            0
-        ][0]
+        self._earlier: float = liveness.owner_of(database, lease.run).seconds
         self._began: float | None = None
+        self._beaten = time.monotonic()
+        self._turn = threading.Lock()
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="isac heartbeat", daemon=True)
         self._thread.start()
@@ -144,6 +148,13 @@ class Holder:
         change = _runs.update().where(_runs.c.name == self._writer.lease.run).values(message=message)
         self._writer.write(lambda connection: connection.execute(change), alone=True)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Around code that may hold the GIL, and so freeze a heartbeat while that has the store locked."""
+        with self._turn:
+            self._beat_if_due()
+            yield
+
     def leave(self) -> None:
         """End the heartbeat alone, as when the run has been handed over."""
         self._released.set()
@@ -152,8 +163,14 @@ class Holder:
     def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
         """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""
         self.leave()
+        self.activity = None
         lease = self._writer.lease
-        changes = {"status": status, "message": message, "outcome": outcome, "token": ""}
+        changes = {
+            "status": status,
+            "message": message and storable(message),
+            "outcome": outcome,
+            "token": "",
+        }
 
         def work(connection: sa.Connection) -> None:
             connection.execute(_runs.update().where(_runs.c.name == lease.run).values(**changes))
@@ -163,24 +180,33 @@ class Holder:
             self._writer.write(work, alone=True)
 
     def _keep_beating(self) -> None:
-        while not self._released.wait(liveness.HEARTBEAT_SECONDS):
-            try:
-                if self._writer.write(self._beat):
-                    self._on_stop()
-            except OwnershipError as error:
-                self._lost = error
-            except IsacError:
-                continue  # The run's own writes will meet and report the same fault.
+        while not self._released.wait(liveness.HEARTBEAT_SECONDS / 4):
+            if self._turn.acquire(blocking=False):
+                try:
+                    self._beat_if_due()
+                finally:
+                    self._turn.release()
+
+    def _beat_if_due(self) -> None:
+        if time.monotonic() - self._beaten < liveness.HEARTBEAT_SECONDS:
+            return
+        try:
+            if self._writer.write(self._beat):
+                self.on_stop()
+        except OwnershipError as error:
+            self._lost = error
+        except IsacError:
+            pass  # The run's own writes will meet and report the same fault.
+        self._beaten = time.monotonic()
 
     def _beat(self, connection: sa.Connection) -> bool:
-        """Returns whether a stop has been requested."""
-        now = self._writer.database.now()
-        connection.execute(_owners.update().where(self._mine).values(heartbeat=now, seconds=self.seconds))
-        return bool(connection.execute(sa.select(_owners.c.stop_requested).where(self._mine)).scalar())
+        database, lease = self._writer.database, self._writer.lease
+        return liveness.beat(database, connection, lease, seconds=self.seconds, activity=self.activity)
 
 
 def _claim(database: Database, token: str) -> dict[str, Any]:
-    return {"token": token, "heartbeat": database.now(), "stop_requested": False, **liveness.this_process()}
+    fresh = {"token": token, "heartbeat": database.now(), "stop_requested": False, "activity": None}
+    return fresh | liveness.this_process()
 
 
 def _free_name(problem: str, taken: Mapping[str, str]) -> str:

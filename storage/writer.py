@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
+from isac_dist import passwords
 from isac_dist.arrays import Array
 from isac_dist.episodes import Episodes
 from isac_dist.errors import OwnershipError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CHUNK_BYTES = 2**23
-_CAUSE_LENGTH = 10_000  # An exception's text may hold a whole log.
+_MESSAGE_LENGTH = 10_000  # An exception's text may hold a whole log.
 
 _RUN = sa.bindparam("run", type_=sa.Text)
 _LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
@@ -70,12 +71,12 @@ class RunWriter:
     ) -> None:
         """In place of any earlier failure of that attempt. `played` is the episode that it ended, if any."""
         key = {"run": self.lease.run, "episode": failure.episode, "attempt": failure.attempt}
-        # PostgreSQL's text holds no NUL, and neither database takes half a surrogate pair.
-        cause = failure.cause[:_CAUSE_LENGTH].encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
         def work(connection: sa.Connection) -> None:
             connection.execute(schema.failures.delete().filter_by(**key))
-            connection.execute(_INSERT["failures"], key | failure._asdict() | {"cause": cause})
+            connection.execute(
+                _INSERT["failures"], key | failure._asdict() | {"cause": storable(failure.cause)}
+            )
             if played is not None:
                 self._chunk_writing(played, iteration)(connection)
 
@@ -145,6 +146,16 @@ class RunWriter:
                     steps_table.add(connection, run, part)
 
         return work
+
+
+def storable(text: str) -> str:
+    """A message from users' code. PostgreSQL takes no NUL, and neither database a lone surrogate."""
+    return (
+        passwords.scrub(text)[:_MESSAGE_LENGTH]
+        .encode(errors="backslashreplace")
+        .decode()
+        .replace("\0", "\\0")
+    )
 
 
 def last_batch(connection: sa.Connection, run: str) -> Batch:

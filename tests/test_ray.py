@@ -1,5 +1,6 @@
 """Ray only places the work."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,45 @@ def test_a_lag_and_a_relay_change_nothing(postgres):
     isac.optimize("queue", workers=3, connections=1, store=store, progress=note, **options)
     assert contents("a", store) == contents("a")
     assert min(connections) == 3  # The driver, the learner and the relay.
+
+
+FLAKY = {"problem": "tests.flaky:Flaky", "algorithm": "is", "batch": 10}
+
+
+@pytest.mark.parametrize(("how", "rule"), [("raise", "skip"), ("raise", -5), ("sleep", -5)])
+def test_failures_on_actors_give_the_same_run_as_in_one_process(how, rule):
+    options = FLAKY | {
+        "arg": {"share": 0.1, "how": how},
+        "episodes": 30,
+        "on_failure": rule,
+        "step_timeout": 1,
+    }
+    isac.optimize(name="alone", workers=0, **options)
+    isac.optimize(name="spread", workers=2, **options)
+    alone, spread = (
+        isac.sql(f"select * exclude run from failures where run = '{name}'") for name in ("alone", "spread")
+    )
+    assert len(alone) and alone == spread and contents("spread") == contents("alone")
+
+
+def test_an_episode_that_kills_its_process_is_skipped_under_any_rule():
+    options = FLAKY | {"episodes": 10, "fresh": 0}
+    isac.optimize(name="raises", arg={"share": 0.08}, on_failure="skip", workers=0, **options)
+    isac.optimize(name="dies", arg={"share": 0.08, "how": "exit"}, on_failure=-5, workers=2, **options)
+    rows = isac.sql("select distinct handling, cause from failures where run = 'dies'").to_pylist()
+    assert rows == [{"handling": "skipped", "cause": "its process died"}]
+    assert contents("dies") == contents("raises")
+
+
+@pytest.mark.parametrize("how", [None, "raise", "sleep"])
+def test_actors_close_their_simulators_and_show_a_long_step(tmp_path, how):
+    def interrupt_a_long_step(progress):
+        if "a step of episode" in (progress.doing or ""):
+            raise KeyboardInterrupt
+
+    log = tmp_path / "log"
+    arguments = {"log": str(log), "share": bool(how), "how": how}
+    ending = {None: contextlib.nullcontext(), "raise": pytest.raises(isac.IsacError)}
+    with ending.get(how, pytest.raises(KeyboardInterrupt)):
+        isac.optimize(arg=arguments, episodes=10, workers=1, progress=interrupt_a_long_step, **FLAKY)
+    assert log.read_text().count("c") == 2  # The driver's and the actor's.

@@ -1,12 +1,13 @@
 """`isac check`: what is wrong with a simulator or a policy, before a long run finds out."""
 
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.watchdog import watched
+from isac_dist.actors.compile_clock import working_seconds
+from isac_dist.actors.simulator import close_problem
+from isac_dist.actors.watchdog import Watchdog, supervision
 from isac_dist.arrays import Array
 from isac_dist.config import with_config
 from isac_dist.episodes import Episodes
@@ -14,10 +15,17 @@ from isac_dist.errors import IsacError
 from isac_dist.experiment import Experiment, make_learner
 from isac_dist.options import split
 from isac_dist.policies import checks
+from isac_dist.problems.loading import Problem
+from isac_dist.rollout.pacing import Hurried, with_env
 from isac_dist.rollout.player import Player
-from isac_dist.rollout.replay import replay
+from isac_dist.rollout.replay import Recording, replay
+from isac_dist.rollout.seeding import ADVICE, FIXED_SEED, SeedSpy
 
-_EPISODES, _SECONDS, _REPLAYED_STEPS, _DECISIONS = 200, 3.0, 1000, 200
+_EPISODES = 200
+_REPLAYED_STEPS = 1000
+_DECISIONS = 200
+_SECONDS = 3.0  # For starting episodes, and again for replaying them.
+_EPISODE_SECONDS = 10.0  # After these, an episode of slow steps is cut short.
 
 
 class Finding(NamedTuple):
@@ -30,15 +38,24 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
     """Play a few episodes under the initial policy, storing nothing. `options` are those of `optimize`."""
     given, _, placement = split(with_config({"problem": problem, **options}))
     experiment = Experiment.new({key: value for key, value in given.items() if key not in ("name", "store")})
-    make_learner(experiment.task)
+    try:
+        make_learner(experiment.task)
+        with supervision(placement.step_timeout, "checking the simulator") as watchdog:
+            return _findings(experiment, watchdog)
+    finally:
+        close_problem(experiment.problem)
+
+
+def _findings(experiment: Experiment, watchdog: Watchdog) -> list[Finding]:
     policy, chosen = experiment.task.policy, experiment.task.options
     parameters = np.array(chosen.behaviour[0] if chosen.behaviour else chosen.initial)
-    player = Player(experiment.problem, policy, chosen.seed)
+    hurried = Hurried(experiment.problem.env, _EPISODE_SECONDS, working_seconds)
+    player = Player(watchdog.announcing(with_env(experiment.problem, hurried)), policy, chosen.seed)
     findings: list[Finding] = []
 
     def attempt(name: str, find: Callable[[], str | None], otherwise: str) -> None:
         try:
-            with watched(player, placement.step_timeout):
+            with watchdog.watching(player):
                 fault = find()
         except IsacError as error:
             fault = str(error)
@@ -46,11 +63,21 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
 
     parts: list[Episodes] = []
     attempt("episodes", lambda: _play(player, parameters, parts), "they end, with finite rewards")
+    hurried.relax()
+    if hurried.has_cut and findings[0].passed:
+        findings[0] = Finding(
+            "episodes", True, "rewards are finite; a slow episode was not played to its end"
+        )
     if parts:
         episodes = Episodes.join(parts)
         some = episodes.decisions.part(np.linspace(0, episodes.steps - 1, _DECISIONS).astype(int))
         attempt("spaces", lambda: _spaces(experiment, episodes), "observations lie in their space")
-        attempt("seeding", lambda: _seeding(player, episodes), "the same seed gives the same episode")
+        recording = Recording(episodes, cut=episodes.numbers[-1:].tolist() if hurried.has_cut else ())
+        attempt(
+            "seeding",
+            lambda: _seeding(player, experiment.problem, recording),
+            "the same seed gives the same episode",
+        )
     elif policy.pairs:
         some = policy.pairs
     else:
@@ -64,11 +91,10 @@ def check(problem: Any = None, **options: Any) -> list[Finding]:
 
 
 def _play(player: Player, parameters: Array, parts: list[Episodes]) -> None:
-    deadline = None
+    deadline = working_seconds() + _SECONDS
     for part in player.stints(parameters, range(_EPISODES)):
         parts.append(part)
-        deadline = deadline or time.monotonic() + _SECONDS  # The first stint may have compiled.
-        if time.monotonic() > deadline:
+        if working_seconds() > deadline:
             break
 
 
@@ -84,7 +110,8 @@ def _spaces(experiment: Experiment, episodes: Episodes) -> str | None:
     return None
 
 
-def _seeding(player: Player, episodes: Episodes) -> str | None:
-    difference = replay(player, episodes, _REPLAYED_STEPS).difference
-    advice = "Draw all randomness from `rng`, or from self.np_random after super().reset(seed=seed)"
-    return difference and f"a replay with the same seed differs: {difference}. {advice}"
+def _seeding(player: Player, problem: Problem, recording: Recording) -> str | None:
+    spy = SeedSpy(player, problem)
+    if difference := replay(spy.retrace, recording, _REPLAYED_STEPS, _SECONDS).difference:
+        return f"a replay with the same seed differs: {difference}. {ADVICE}"
+    return f"{FIXED_SEED}. {ADVICE}" if spy.finds_fixed_seed(recording.episodes) else None

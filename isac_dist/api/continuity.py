@@ -1,27 +1,43 @@
 """Whether stored episodes still tell the truth about the simulator and policy at hand."""
 
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from isac_dist.actors.failing import recording_of
+from isac_dist.actors.session import kept_settings
+from isac_dist.actors.watchdog import supervision
 from isac_dist.episodes import FIRST_CHECK, Episodes
-from isac_dist.errors import InputError
+from isac_dist.errors import EpisodeError, InputError
 from isac_dist.experiment import Experiment, make_learner
 from isac_dist.policies.catalogue import is_built_in
 from isac_dist.rollout.player import Player
-from isac_dist.rollout.replay import policy_difference, replay
+from isac_dist.rollout.replay import Recording, Replay, policy_difference, replay
+from isac_dist.storage import failures, liveness
 from isac_dist.storage.reader import RunReader
 
-# Steps to replay: a few as a matter of course, and more if the user's code has been edited.
-_STEPS, _STEPS_AFTER_EDIT = 200, 5000
+
+class _Effort(NamedTuple):
+    """A replay takes at most these steps, and these seconds or this share of the run's, whichever is more."""
+
+    steps: int
+    seconds: float
+    share: float
+
+
+_ROUTINE = _Effort(200, 1.0, 0.01)  # The same code may read other data.
+_AFTER_EDIT = _Effort(5000, 3.0, 0.05)
 _EPISODES = 50
+_UNSEEDED = "the simulator's code has changed, and it cannot be seeded, so no replay can clear it"
 
 _log = logging.getLogger(__name__)
 
 
-def require_unchanged(reader: RunReader, experiment: Experiment, allow_changes: bool = False) -> None:
-    """Raises an InputError that says what differs."""
+def require_unchanged(
+    reader: RunReader, experiment: Experiment, allow_changes: bool = False, step_timeout: float | None = None
+) -> None:
+    """Raises an InputError that says what differs. `step_timeout` is one that replaces the run's own."""
     stored = reader.record().description
     for key, value in experiment.facts().items():
         same = (
@@ -37,7 +53,7 @@ def require_unchanged(reader: RunReader, experiment: Experiment, allow_changes: 
     if source := experiment.task.options.source:
         if RunReader(reader.database, source).record().created != stored["source"]["created"]:
             raise InputError(f"the source {source!r} is no longer the run that {reader.name!r} began with")
-    elif difference := _difference(reader, experiment, stored):
+    elif difference := _difference(reader, experiment, stored, step_timeout):
         if not allow_changes:
             raise InputError(
                 f"{difference}. The stored episodes would mislead the learner: undo the change, or start a "
@@ -64,7 +80,9 @@ def source_facts(source: RunReader, experiment: Experiment) -> dict[str, Any]:
     return {"created": record.created, "episodes": episodes, "policy": policy}
 
 
-def _difference(reader: RunReader, experiment: Experiment, stored: dict[str, Any]) -> str | None:
+def _difference(
+    reader: RunReader, experiment: Experiment, stored: dict[str, Any], timeout: float | None
+) -> str | None:
     latest = reader.latest()
     stop = latest[0].episodes if latest else _EPISODES
     chunks = list(reader.chunks(range(max(stop - _EPISODES, 0), stop)))
@@ -79,21 +97,41 @@ def _difference(reader: RunReader, experiment: Experiment, stored: dict[str, Any
         task.policy, task.policy.checked(parameters, "the stored policy"), last
     ):
         return f"the policy has changed: {difference}"
-    edited = now["code"] != stored["code"]
-    if stored.get("repeatable") is not False:
-        player = Player(experiment.problem, task.policy, task.options.seed)
-        steps = _STEPS_AFTER_EDIT if edited or "problem" in task.objects else _STEPS
-        first = replay(player, episodes, steps)
-        if first.difference is None:
-            return None
-        if replay(player, episodes, steps).trace == first.trace:  # Otherwise it is simply not seeded.
-            if edited or now["libraries"] == stored["libraries"]:
-                return f"the simulator has changed: {first.difference}"
-            _log.warning(
-                "upgraded libraries give other random numbers, so the run will not repeat to the bit"
-            )
-    return (
-        "the simulator's code has changed, and it cannot be seeded, so no replay can clear it"
-        if edited
-        else None
-    )
+    known = stored.get("cleared", stored)
+    edited = now["code"] != known["code"]
+    if stored.get("repeatable") is False:
+        return _UNSEEDED if edited else None
+    effort = _AFTER_EDIT if edited or "problem" in task.objects else _ROUTINE
+    spent = liveness.owner_of(reader.database, reader.name).seconds
+    seconds = max(effort.seconds, effort.share * spent)
+    if effort is _ROUTINE and spent / failures.stored_totals(reader)[1] > seconds:
+        return None  # Even one step would cost more.
+    timeout = timeout or kept_settings(stored).get("step_timeout")
+    try:
+        first, is_seeded = _replay(experiment, recording_of(reader, episodes), effort.steps, seconds, timeout)
+    except EpisodeError as error:
+        return f"a stored episode cannot be replayed: {error.cause}"
+    if first.difference is None:
+        if edited:
+            _log.warning("the code has been edited, but it repeats the stored steps tried (%d)", first.steps)
+        return None
+    if not is_seeded:
+        return _UNSEEDED if edited else None
+    if edited or now["libraries"] == known["libraries"]:
+        return f"the simulator has changed: {first.difference}"
+    _log.warning("upgraded libraries give other random numbers, so the run will not repeat to the bit")
+    return None
+
+
+def _replay(
+    experiment: Experiment, recording: Recording, steps: int, seconds: float, timeout: float | None
+) -> tuple[Replay, bool]:
+    """A replay, and whether the simulator is seeded: one that is departs from the record twice alike."""
+    task = experiment.task
+    with supervision(timeout, "replaying stored steps, to see that the simulator is the same") as watchdog:
+        player = Player(watchdog.announcing(experiment.problem), task.policy, task.options.seed)
+        with watchdog.watching(player):
+            first = replay(player.retrace, recording, steps, seconds)
+            if first.difference is None:
+                return first, True
+            return first, replay(player.retrace, recording, first.steps + 1).trace == first.trace

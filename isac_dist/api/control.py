@@ -5,26 +5,39 @@ import time
 from collections.abc import Iterator
 
 from isac_dist.actors.progress import Progress
+from isac_dist.actors.slow_step import duration
 from isac_dist.api.run import Run, open_run
 from isac_dist.errors import IsacError
 from isac_dist.options import Budget
-from isac_dist.storage import liveness
+from isac_dist.storage import failures, liveness
 from isac_dist.storage.location import StoreName
 
-_STOP_SECONDS = 60.0
+_NOTICE_SECONDS = 15.0
 
 _log = logging.getLogger(__name__)
 
 
 def stop(name: str, *, store: StoreName = None) -> Run:
     """Interrupt a run, wherever it runs, and return it once it has stopped. `resume` continues it."""
-    run, deadline = open_run(name, store=store), time.monotonic() + _STOP_SECONDS
+    run = open_run(name, store=store)
     with run.reader() as reader:
+        database = reader.database
+        asked = told = time.monotonic()
         while reader.record().status == "running":
-            if time.monotonic() > deadline:
-                raise IsacError(f"the run {name!r} was asked to stop {_STOP_SECONDS:g} s ago, and still runs")
-            liveness.request_stop(reader.database, name)
+            liveness.request_stop(database, name)
             time.sleep(liveness.HEARTBEAT_SECONDS / 5)
+            if time.monotonic() - told > _NOTICE_SECONDS:
+                told = time.monotonic()
+                why = liveness.owner_of(database, name).activity or "it is finishing what it began"
+                _log.warning(
+                    "%r was asked to stop %s ago, and still runs: %s", name, duration(told - asked), why
+                )
+        if process := liveness.silent_process(database, name):
+            liveness.request_stop(database, name)
+            raise IsacError(
+                f"the run {name!r} has not stopped: its process, {process}, does not answer and may be "
+                "suspended. It stops if it wakes; killing it loses no stored episode."
+            )
     return run
 
 
@@ -43,7 +56,9 @@ def follow(run: Run) -> Iterator[Progress]:
             if message != (message := record.message) and message:
                 _log.warning("%s", message)
             latest = next(iter(reader.latest()), None)
-            episodes, seconds = (latest.episodes, latest.seconds) if latest else (0, 0.0)
+            owner, failed = liveness.owner_of(reader.database, run.name), failures.counts(reader)
+            episodes, _ = failures.stored_totals(reader)
             costs, budget = record.description["costs"], Budget.parse(record.budget)
-            yield Progress.of(run.name, costs, budget, latest, episodes, seconds)
+            progress = Progress.of(run.name, costs, budget, latest, episodes, owner.seconds)
+            yield progress._replace(doing=owner.activity, failures=failed.skipped + failed.ended)
             time.sleep(liveness.HEARTBEAT_SECONDS)

@@ -55,4 +55,6 @@ def _line(progress: Progress) -> str:
             *parts,
             estimate_text(history_row(latest), progress.costs),
         ]
+    if progress.failures:
+        parts.insert(2 if latest else 1, f"{progress.failures:,} failed")
     return "; ".join(filter(None, [progress.doing, ", ".join(parts)]))

@@ -1,14 +1,17 @@
 """Checking recorded episodes against a simulator and a policy, by taking the recorded actions again."""
 
+import math
+import time
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
+from isac_dist.episodes import ATTEMPT_STRIDE, Episodes
 from isac_dist.errors import describe
 from isac_dist.policies.base import Policy
-from isac_dist.rollout.player import Player
+from isac_dist.rollout.pacing import Stalled
 
 _TOLERANCE = 1e-6
 # Rounding that differs between libraries may grow from step to step in a chaotic system. A changed
@@ -24,32 +27,70 @@ class Replay(NamedTuple):
     trace: list[bytes]
 
 
-def replay(player: Player, episodes: Episodes, steps: int) -> Replay:
-    """Up to `steps` steps, stopping at the first that differs from the record."""
+class Recording(NamedTuple):
+    """Episodes, each under the number whose random streams it was played on."""
+
+    episodes: Episodes
+    cut: Container[int] = ()
+    """The numbers of those that the simulator did not end. Their last steps are not compared."""
+
+
+def replay(
+    retrace: Callable[[int, Array], Iterator[Array]],
+    recording: Recording,
+    steps: int,
+    seconds: float = math.inf,
+) -> Replay:
+    """Up to `steps` steps through a player's `retrace`, stopping at the first that differs from the record.
+
+    After one step, no other is begun that is not expected to end within the `seconds`.
+    """
     taken, trace = 0, []
-    for i in range(len(episodes)):
-        if taken >= steps:
-            break
-        one, drift = episodes.part(i, i + 1), 0.0
-        seen = np.vstack([one.observations, one.last_observations]).astype(float)
-        ends = np.zeros((len(seen), 2))
-        ends[-1] = one.terminated[0], one.truncated[0]
-        recorded = np.column_stack([seen, np.append(0.0, one.rewards), ends])
+    allowance = _Allowance(seconds)
+    for i in range(len(recording.episodes)):
+        one, drift = recording.episodes.part(i, i + 1), 0.0
+        number, recorded = int(one.numbers[0]), _outcomes(one)
+        actions = one.actions[:-1] if number in recording.cut else one.actions
         scale = np.abs(recorded).max(axis=0) + 1e-12
         try:
-            for t, outcome in enumerate(player.retrace(int(one.numbers[0]), one.actions[: steps - taken])):
+            for t, outcome in enumerate(retrace(number, actions)):
                 taken += t > 0
                 trace.append(outcome.tobytes())
                 errors = np.nan_to_num(np.abs(outcome - recorded[t]) / scale, nan=np.inf)
                 if errors.max() > _TOLERANCE + _GROWTH * drift:
-                    return Replay(
-                        _explain(int(one.numbers[0]), t, outcome, recorded[t], errors), taken, trace
-                    )
+                    return Replay(_explain(number, t, outcome, recorded[t], errors), taken, trace)
+                owes_a_step = not taken and t < len(actions)
+                if taken >= steps or not (allowance.allows_another() or owes_a_step):
+                    return Replay(None, taken, trace)
                 if (drift := max(drift, errors.max())) > _DRIFTED:
                     break
-        except Exception as error:
-            return Replay(f"replaying episode {one.numbers[0]} raises {describe(error)}", taken, trace)
+        except Stalled:
+            raise
+        except (Exception, SystemExit) as error:
+            return Replay(
+                f"replaying episode {number % ATTEMPT_STRIDE} raises {describe(error)}", taken, trace
+            )
     return Replay(None, taken, trace)
+
+
+class _Allowance:
+    """Each call of the simulator is expected to take as long as the last."""
+
+    def __init__(self, seconds: float) -> None:
+        self._last = time.monotonic()
+        self._end = self._last + seconds
+
+    def allows_another(self) -> bool:
+        before, self._last = self._last, time.monotonic()
+        return self._last + (self._last - before) < self._end
+
+
+def _outcomes(episode: Episodes) -> Array:
+    """What `retrace` should give."""
+    seen = np.vstack([episode.observations, episode.last_observations]).astype(float)
+    ends = np.zeros((len(seen), 2))
+    ends[-1] = episode.terminated[0], episode.truncated[0]
+    return np.column_stack([seen, np.append(0.0, episode.rewards), ends])
 
 
 def policy_difference(policy: Policy, parameters: Array, episodes: Episodes) -> str | None:
@@ -71,4 +112,4 @@ def _explain(episode: int, t: int, outcome: Array, recorded: Array, errors: Arra
     what = ["the observation"] * (len(outcome) - 3) + ["the reward", "terminated", "truncated"]
     when = f"after step {t - 1}" if t else "at the reset"
     change = f"was {recorded[column]:.7g}, and is now {outcome[column]:.7g}"
-    return f"{when} of episode {episode}, {what[column]} {change}"
+    return f"{when} of episode {episode % ATTEMPT_STRIDE}, {what[column]} {change}"
