@@ -1,14 +1,13 @@
 """Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from isac_dist.arrays import Array, offsets_of, run_sums, stretches
-from isac_dist.errors import IsacError
 
 MAX_EPISODE_STEPS = 1_000_000
 FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
@@ -104,17 +103,19 @@ class Episodes:
         for start, stop in stretches(self.offsets[:-1] // max(steps, 1)):
             yield slice(start, stop), self.part(start, stop)
 
+    def with_masks(self, choices: int) -> "Episodes":
+        """With masks that allow all, if it has none. A run may have begun before its masks were read."""
+        if self.masks.shape[1] >= choices:
+            return self
+        return replace(self, masks=np.ones((self.steps, choices), bool))
+
     @staticmethod
     def join(parts: Sequence["Episodes"]) -> "Episodes":
         if len(parts) == 1:
             return parts[0]
-        require_alike(parts)
+        choices = max(part.masks.shape[1] for part in parts)
+        parts = [part.with_masks(choices) for part in parts]
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_EPISODE + PER_STEP
         }
         return Episodes(**columns)
-
-
-def require_alike(parts: Sequence[Episodes]) -> None:
-    if len({part.masks.shape[1] for part in parts}) > 1:
-        raise IsacError("the simulator gives an action_mask in some episodes only; give it at every reset")

@@ -94,7 +94,7 @@ def last_place(frames: Iterable[traceback.FrameSummary]) -> str:
 
 def is_library(file: str) -> bool:
     """Whether the file belongs to Python, to this package or to an installed one."""
-    return file.startswith(_library_folders()) or "site-packages" in file
+    return file.startswith(_library_folders()) or "site-packages" in file or file.endswith(".pyx")
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
+from isac_dist import destinations
 from isac_dist.errors import InputError, IsacError
 from isac_dist.storage import schema
 from isac_dist.storage.location import Location
@@ -61,6 +62,8 @@ class Database:
             raise InputError(f"there is no store at {location}")
         if path and not path.parent.is_dir():
             raise InputError(f"the store's folder {path.parent} does not exist")
+        if path and create:
+            destinations.require_free_for_store(path)
         location.require_local_disk()
         self._engine = _engine(location)
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isac_dist.arrays import Array, Sliding
-from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes, require_alike
+from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes
 from isac_dist.errors import IsacError
 from isac_dist.policies.base import Linearisation, Policy
 from isac_dist.weights import log_mixture, prefix_sums
@@ -43,13 +43,16 @@ class Window:
 
     def extend(self, new: Episodes, parameters: Mapping[int, Array]) -> None:
         """Add the next episodes. `parameters` must cover those of their policies that are new."""
+        if self._columns and new.masks.shape[1] > self.episodes.masks.shape[1]:  # Begin again, with masks.
+            new = Episodes.join([self.episodes, new])
+            self._columns, self._cached = {}, {}
         if not self._columns:
             self._columns = {name: Sliding(getattr(new, name)[:0]) for name in PER_EPISODE + PER_STEP}
             pairs = None if new.masks.shape[1] else self.policy.pairs
             self._likelihood = CountLikelihood(self.policy, pairs) if pairs else StepLikelihood(self.policy)
             self._mixture = Mixture(self._likelihood)
         else:
-            require_alike([self.episodes, new])
+            new = new.with_masks(self.episodes.masks.shape[1])
         for name, column in self._columns.items():
             column.append(getattr(new, name))
         dropped = max(len(self._columns["numbers"]) - self.capacity, 0)

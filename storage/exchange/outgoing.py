@@ -29,7 +29,9 @@ class Outgoing:
         self.episodes = self.steps = 0
 
     def __iter__(self) -> Iterator[tuple[Episodes, pa.Table]]:
+        choices = max((chunk.masks.shape[1] for chunk in self._reader.chunks(ALL_EPISODES)), default=0)
         for stretch in self._reader.stretches(ALL_EPISODES, _BYTES_AT_ONCE):
+            stretch = stretch.with_masks(choices)
             span = {self.record.name: [range(int(stretch.numbers[0]), int(stretch.numbers[-1]) + 1)]}
             yield stretch, tables.row_stream(self._reader.database, "episodes", span).read_all()
             self.episodes, self.steps = self.episodes + len(stretch), self.steps + stretch.steps
