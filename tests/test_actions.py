@@ -64,6 +64,20 @@ def test_masks_are_obeyed_and_stored(make):
     np.testing.assert_allclose(episodes.log_probs, np.log(0.5))
 
 
+def test_a_run_that_began_without_its_masks_goes_on_with_them(monkeypatch):
+    class Lenient(InObservation):
+        def step(self, action):
+            return self.seen(), float(action), self.np_random.random() < 0.2, False, {}
+
+    with monkeypatch.context() as patch:  # As 0.1.0 stored such a run.
+        patch.setattr(Space, "joint_mask", lambda *_: None)
+        isac.optimize(Lenient, name="a", iterations=2, batch=10, fresh=0, workers=0)
+    isac.resume("a", problem=Lenient, iterations=4, workers=0)
+    query = "select bool_or(action = observation[4]) from steps group by episode >= 20 order by episode >= 20"
+    assert isac.sql(query).columns[0].to_pylist() == [True, False]
+    assert isac.export_run("a", "a.parquet")["episodes"] == 40
+
+
 def test_a_trained_policy_obeys_the_mask_in_its_observation():
     policy = isac.optimize(InObservation, episodes=200, workers=0).policy
     seen = {"locked": 0, "action_mask": [1, 0, 0]}

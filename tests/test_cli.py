@@ -72,3 +72,9 @@ def test_episodes_import_and_delete():
     for answer, status, left in (("", 2, 1), ("n\n", 1, 1), ("y\n", 0, 0)):
         done = subprocess.run([*COMMAND, "delete", "log"], input=answer, text=True, capture_output=True)
         assert (done.returncode, len(isac.runs())) == (status, left) and "2 episodes" in done.stderr
+
+
+def test_a_result_prints_in_any_encoding(monkeypatch):
+    isac.collect("queue", name="a", episodes=30, workers=0)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"\xb1" in cli("show", "a").stdout

@@ -22,7 +22,7 @@ from isac_dist.errors import ConsentError
 from isac_dist.options import CODE_OPTIONS
 from isac_dist.problems.loading import BUILT_IN, load_problem
 from isac_dist.storage.codec import encode_arrays
-from tests.support import COMMAND
+from tests.support import COMMAND, cli
 
 MODEL = """
 from gymnasium.spaces import Discrete
@@ -235,3 +235,12 @@ def test_whatever_a_loader_could_take_for_code_counts_as_code(text):
     parts = text.split("+")
     runs = ["+".join(parts[i:j]) for i in range(len(parts)) for j in range(i + 1, len(parts) + 1)]
     assert consent.is_code(text) or not any(map(references.is_reference, runs))
+
+
+def test_saving_anothers_policy_takes_trust(become):
+    Path("rule.py").write_text("from isac_dist.problems.inventory import smooth_reorder")
+    isac.collect("inventory", policy="rule.py:smooth_reorder", name="a", episodes=1, workers=0)
+    become("colleague")
+    assert "--trust" in cli("save-policy", "a", "a.json", status=2).stderr
+    cli("save-policy", "a", "a.json", "--trust")
+    assert json.loads(Path("a.json").read_text())["parameters"] == [10, 20]

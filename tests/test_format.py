@@ -41,9 +41,9 @@ def test_a_released_store_opens_whole_and_resumes(store, revision):
     else:
         shutil.copy(STORES / f"{revision}.db", store)
     assert digest(store) == json.loads((STORES / f"{revision}.json").read_text())
-    for name in ("auto", "gaussian", "isac", "td"):
+    for name in [run["name"] for run in isac.runs(store=store) if run["name"] != "log"]:
         before = isac.open_run(name, store=store).history()
-        after = isac.resume(name, store=store, iterations=5, workers=0).history()
+        after = isac.resume(name, store=store, iterations=5, workers=0, trust=name == "flaky").history()
         assert after[:3] == before and len(after) == 5 and after[-1]["steps"] > before[-1]["steps"]
     (answer,) = isac.evaluate("log", [0] * 4, policy="tabular", estimator="is", store=store)
     assert answer["value"] == pytest.approx((2 * 0.5 + 1 * 0) / 2)

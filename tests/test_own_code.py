@@ -112,7 +112,7 @@ def test_resume_refuses_changed_code(walk, file, old, new, reason):
 
 def test_resume_accepts_harmless_edits_a_moved_file_and_an_order(walk):
     run = isac.optimize(walk, **QUICK)
-    edit("model/queue.py", "action - 0.5", "action - 0.5 + 1e-13")
+    edit("model/queue.py", "action - 0.5", "action - 0.5 + 1e-6")
     Path("model").rename("moved")
     isac.resume(run.name, problem="moved/queue.py:Walk", iterations=3, workers=0)
     edit("moved/constants.py", "2.0", "3.0")

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,13 @@ from isac_dist import passwords
 from isac_dist.actors.gathering import gather
 from isac_dist.actors.progress import Listener
 from isac_dist.actors.session import Session
+from isac_dist.actors.simulator import close_problem
 from isac_dist.actors.site import Site
 from isac_dist.api import consent
 from isac_dist.api.continuity import require_unchanged, source_facts
 from isac_dist.api.run import Run
 from isac_dist.config import with_config
-from isac_dist.errors import InputError, IsacError, describe, nearest
+from isac_dist.errors import InputError, IsacError, nearest
 from isac_dist.experiment import Experiment, make_learner, named
 from isac_dist.learners.base import Plan
 from isac_dist.options import CODE_OPTIONS, Budget, Options, Placement, require_no_password, split
@@ -28,8 +28,6 @@ from isac_dist.storage.records import IMPORTED, Lease
 
 if TYPE_CHECKING:
     from isac_dist.actors.jobs import Handover
-
-_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -159,7 +157,7 @@ def _resume(
             consent.permitted(reader, CODE_OPTIONS, again, trust, vouched) as code,
             _closing(Experiment.of(code.options, code.objects)) as experiment,
         ):
-            require_unchanged(reader, experiment, allow_changes)
+            require_unchanged(reader, experiment, allow_changes, placement.step_timeout)
             placement = placement.model_copy(update={"include": placement.include + code.files})
             take = functools.partial(take_over, database, name, budget.model_dump(), offered)
             keep_code = not (code.objects or code.copied)
@@ -194,14 +192,10 @@ def _as_own(
 
 @contextlib.contextmanager
 def _closing(experiment: Experiment) -> Iterator[Experiment]:
-    """A simulator that fails to close neither spoils a finished run nor hides the error that ended one."""
     try:
         yield experiment
     finally:
-        try:
-            experiment.problem.close()
-        except Exception as error:
-            _log.warning("the simulator could not be closed: %s", describe(error))
+        close_problem(experiment.problem)
 
 
 def _run(location: Location, name: str, experiment: Experiment) -> Run:

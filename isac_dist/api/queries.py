@@ -36,7 +36,7 @@ def runs(*, store: StoreName = None) -> list[dict[str, Any]]:
 
 
 def sql(query: str, *, store: StoreName = None) -> "pa.Table":
-    """Answer one SELECT, in DuckDB's dialect, over runs, policies, iterations, episodes and steps."""
+    """Answer one SELECT, in DuckDB's dialect, over the tables in docs/queries.md."""
     with sql_batches(query, store=store) as batches:
         return batches.read_all()
 

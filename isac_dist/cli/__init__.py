@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import logging
 import pkgutil
 import sys
@@ -48,6 +49,8 @@ class _Scrubbed:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may have no ± or θ.
     sys.stderr = _Scrubbed(sys.stderr)
     logging.getLogger("isac_dist").addHandler(_Notices(logging.WARNING))
     while True:

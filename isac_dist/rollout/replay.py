@@ -13,10 +13,11 @@ from isac_dist.errors import describe
 from isac_dist.policies.base import Policy
 from isac_dist.rollout.pacing import Stalled
 
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-4  # Too little to mislead a learner, and above what float32 in place of float64 changes.
+_POLICY_TOLERANCE = 1e-6
 # Rounding that differs between libraries may grow from step to step in a chaotic system. A changed
 # simulator shows as a jump instead; once gradual drift is large, the rest of the episode proves nothing.
-_GROWTH, _DRIFTED = 100.0, 1e-4
+_GROWTH, _DRIFTED = 100.0, 1e-3
 
 
 class Replay(NamedTuple):
@@ -96,7 +97,7 @@ def _outcomes(episode: Episodes) -> Array:
 def policy_difference(policy: Policy, parameters: Array, episodes: Episodes) -> str | None:
     """For episodes that were all played at these parameters."""
     now = policy.log_probs(parameters, episodes.decisions)
-    wrong = ~np.isclose(now, episodes.log_probs, rtol=_TOLERANCE, atol=_TOLERANCE)
+    wrong = ~np.isclose(now, episodes.log_probs, rtol=_POLICY_TOLERANCE, atol=_POLICY_TOLERANCE)
     if not wrong.any():
         return None
     step = int(wrong.argmax())

@@ -17,6 +17,7 @@ RUNS = {
     "gaussian": {"problem": "lqr", "arg": {"steps": 5}, "fresh": 2},
     "isac": {"problem": "queue", "algorithm": "isac", "batch": 4, "window": 8, "arg": {"capacity": 5}},
     "td": {"problem": "gridworld", "algorithm": "td", "batch": 4},
+    "flaky": {"problem": "tests.flaky:Flaky", "arg": {"share": 0.3}, "on_failure": "skip", "fresh": 2},
 }
 LOG = "episode,t,observation,action,reward,prob\n0,0,0,1,1.5,0.5\n0,1,1,0,-1,0.25\n1,0,0,0,0,0.5\n"
 

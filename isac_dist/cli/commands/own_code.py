@@ -38,10 +38,11 @@ def check(
 def save_policy(
     name: shared.Name,
     path: Annotated[str, typer.Argument(help="The JSON file to write.", metavar="PATH")],
+    trust: shared.Trust = False,
     store: shared.Store = None,
 ) -> None:
     """Save a run's policy, for isac_dist.load_policy."""
-    isac.open_run(name, store=store).policy.save(path)
+    isac.open_run(name, store=store, trust=trust).policy.save(path)
 
 
 COMMANDS = check, save_policy

@@ -74,7 +74,7 @@ def sql(
     as_csv: Csv = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Query the tables runs, policies, iterations, episodes and steps."""
+    """Query the tables runs, policies, iterations, episodes, steps and failures."""
     from isac_dist.api.queries import sql_batches
     from isac_dist.cli.output import print_batches
 
