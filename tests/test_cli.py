@@ -15,9 +15,9 @@ def test_run_show_runs_and_sql():
     assert cli_json("runs") == []
     words = "run", "queue", "--name", "[b]x", "--algorithm", "isac", "--initial", 60, "--iterations", 3
     done = cli(*words, "--workers", 0, "--arg", "price=35", "--fresh", 0)
-    assert "cost 3561.37 at [36.3348]" in done.stdout and "[b]x: done" in done.stdout and "ESS" in done.stderr
+    assert "cost 3561.37 at [36.3348]" in done.stdout and "[b]x: done" in done.stdout and "±" in done.stderr
     shown = cli_json("show", "[b]x")
-    assert list(shown)[:4] == ["name", "status", "parameters", "history"]
+    assert shown.keys() >= {"name", "status", "parameters", "value", "failures", "history"}
     assert [(row["iteration"], row["episodes"]) for row in shown["history"]] == [(1, 100), (2, 200), (3, 300)]
     assert shown["parameters"] == shown["history"][-1]["parameters"] and shown["history"][0]["estimate"] < 0
     assert "[b]x" in cli("runs").stdout and "cost" in cli("show", "[b]x").stdout

@@ -141,7 +141,9 @@ def test_failures_are_copied_and_deleted_with_their_run(store, monkeypatch):
         assert not target.rows(schema.failures.select())
 
 
-def test_any_text_can_be_a_cause(store, monkeypatch):
+def test_any_text_can_be_a_cause(store, monkeypatch, caplog):
+    caplog.set_level("ERROR")  # pytest could not pass the warning on.
+
     def fail(*_):
         raise ValueError("a\0b\udc80" + "x" * 20_000)
 

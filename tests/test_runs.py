@@ -119,7 +119,9 @@ def test_the_time_limit_ends_the_sum(algorithm):
 
 
 def test_a_critic_that_cannot_fit_is_called_unreliable():
-    run = isac.optimize("Scripted-v0", algorithm="isac", features="one-hot", iterations=1, workers=0)
+    run = isac.optimize(
+        "Scripted-v0", algorithm="isac", features="one-hot", batch=300, iterations=1, workers=0
+    )
     assert "critic" in run.history()[0]["doubt"]
 
 
