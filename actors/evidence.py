@@ -17,10 +17,9 @@ from isac_dist.policies.base import Policy
 from isac_dist.rollout.replay import policy_difference
 from isac_dist.storage import failures
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import ALL_EPISODES, IMPORTED, Iteration, RunRecord
+from isac_dist.storage.records import ALL_EPISODES, IMPORTED, OPTIMISERS, Iteration, RunRecord
 from isac_dist.storage.totals import totals
 
-OPTIMISERS = ("auto", "isac", "is")
 MAX_SAMPLE_BYTES = 2**32
 BACKGROUND_STEPS = 500_000  # More would add to the time, and little to a critic.
 _VERIFIED_EPISODES = 32

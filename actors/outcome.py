@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from isac_dist.actors.evidence import OPTIMISERS, Evidence, caveat
+from isac_dist.actors.evidence import Evidence, caveat
 from isac_dist.arrays import Array
 from isac_dist.episodes import FIRST_CHECK
 from isac_dist.estimators.answer import Answer
@@ -15,7 +15,7 @@ from isac_dist.evaluation.sample import Sample, Source
 from isac_dist.experiment import Experiment
 from isac_dist.problems.fingerprint import fingerprint
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Iteration, RunRecord
+from isac_dist.storage.records import OPTIMISERS, Iteration, RunRecord
 
 _UNCHECKED = (
     "no episode was left to check this policy, and those that it was fitted to would flatter it. "

@@ -9,6 +9,7 @@ MAX_NAME_LENGTH = 200
 ALL_EPISODES = range(2**62)
 IMPORTED = "import"
 """The algorithm of a run that is an imported log."""
+OPTIMISERS = ("auto", "isac", "is")
 
 
 def require_name(name: str) -> None:

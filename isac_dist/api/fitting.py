@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from isac_dist.actors.evidence import OPTIMISERS
 from isac_dist.arrays import Array
 from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Iteration, RunRecord
+from isac_dist.storage.records import OPTIMISERS, Iteration, RunRecord
 
 _PRINTED = 1e-5  # Parameters that were copied from the screen are this near the stored ones.
 _NUMBERS_AT_ONCE = 10**6
