@@ -10,7 +10,7 @@ import numpy as np
 import isac_dist as isac
 from benchmarks.common import Row, ask_peer, peer_python, seconds
 from benchmarks.steps import judges, results
-from isac_dist.actors.local_ray import local_ray
+from isac_dist.actors.placement.local_ray import local_ray
 from isac_dist.problems.queue import queue
 
 SB3 = "torch==2.13.0", "stable-baselines3", "sb3-contrib", "noisyopt", "numba", "scipy"

@@ -13,8 +13,8 @@ import psutil
 import isac_dist as isac
 from benchmarks.common import ROOT, Row
 from benchmarks.scale import PROBLEM
-from isac_dist.storage.ownership import take_over
-from isac_dist.storage.writer import RunWriter
+from isac_dist.storage.store.ownership import take_over
+from isac_dist.storage.store.writer import RunWriter
 from tests.postgres import Postgres, find_binaries
 
 _EPISODE_STEPS = 114.5

@@ -9,11 +9,11 @@ import os
 import numpy as np
 
 from benchmarks.common import Row
-from isac_dist.episodes import Episodes
-from isac_dist.evaluation.behaviour import Behaviour
-from isac_dist.evaluation.evaluator import DEFAULT_ESTIMATOR, Evaluator
-from isac_dist.evaluation.sample import Sample, Source
+from isac_dist.core.episodes import Episodes
 from isac_dist.experiment import Experiment
+from isac_dist.offpolicy.sample import Sample, Source
+from isac_dist.offpolicy.step_mixture import Behaviour
+from isac_dist.offpolicy.value.evaluator import DEFAULT_ESTIMATOR, Evaluator
 from isac_dist.problems.gridworld import BEHAVIOUR, TARGET
 from isac_dist.rollout.player import Player
 
@@ -22,7 +22,7 @@ THETAS = (10, 30, 50, 70, 90)
 SCOPE_RL_BEST = (99, 91, 105, 112, 127)  # Self-normalised DR with a fitted tabular Q, over 100 data sets.
 
 
-class Bench:
+class Simulation:
     """A problem with an exact solver. Each data set takes episode numbers of its own."""
 
     def __init__(self, problem, **arguments):
@@ -41,15 +41,15 @@ class Bench:
 
 def protocol():
     """10,000 episodes of 100 random policies."""
-    bench, rng = Bench("queue"), np.random.default_rng(0)
+    simulation, rng = Simulation("queue"), np.random.default_rng(0)
     targets = np.array(THETAS, float)[:, None]
-    truths = list(map(bench.experiment.exact_value, targets))
+    truths = list(map(simulation.experiment.exact_value, targets))
     answers = collections.defaultdict(list)
     for data_set in range(DATA_SETS):
-        sample = bench.sample(rng.uniform(0, 100, (100, 1)), 100)
-        fitted, poor = Evaluator(sample, bench.policy), Evaluator(sample, bench.policy, "powers:1")
+        sample = simulation.sample(rng.uniform(0, 100, (100, 1)), 100)
+        fitted, poor = Evaluator(sample, simulation.policy), Evaluator(sample, simulation.policy, "powers:1")
         cases = [(name, fitted, name) for name in ("is", "wis", "pdis", "wpdis", "direct", "dr", "wdr")]
-        cases.append(("isac, powers:3", Evaluator(sample, bench.policy, "powers:3"), "isac"))
+        cases.append(("isac, powers:3", Evaluator(sample, simulation.policy, "powers:3"), "isac"))
         cases += [(f"{name}, powers:1", poor, name) for name in ("isac", "direct", "dr", "wdr")]
         default = [(DEFAULT_ESTIMATOR, fitted, DEFAULT_ESTIMATOR)]
         for label, evaluator, name in default if data_set % 5 else cases:  # The others take far longer.
@@ -78,24 +78,24 @@ def families():
     """Each problem with a line of policies: those near 0 behave, and targets go ever further out."""
     behaviour, target = (np.tile(np.log(chances), 121) for chances in (BEHAVIOUR, TARGET))
     gains = np.array([-0.5, 0, -1, 0, 0, 0, -0.5, 0, -1, 0, -0.1, -0.1])
-    yield "queue", Bench("queue"), lambda x: np.array([40 + 8.0 * x])
+    yield "queue", Simulation("queue"), lambda x: np.array([40 + 8.0 * x])
     for slip in (0.0, 0.2):
         line = lambda x: behaviour + (0.3 + 0.05 * x) * (target - behaviour)  # noqa: E731
-        yield f"gridworld, slip {slip}", Bench("gridworld", slip=slip), line
-    yield "inventory", Bench("inventory"), lambda x: np.array([8 + 0.4 * x, 35 + 0.8 * x])
-    yield "lqr", Bench("lqr"), lambda x: gains * (0.5 + 0.1 * x)
+        yield f"gridworld, slip {slip}", Simulation("gridworld", slip=slip), line
+    yield "inventory", Simulation("inventory"), lambda x: np.array([8 + 0.4 * x, 35 + 0.8 * x])
+    yield "lqr", Simulation("lqr"), lambda x: gains * (0.5 + 0.1 * x)
 
 
 def coverage():
     rng = np.random.default_rng(2)
-    for label, bench, line in families():
+    for label, simulation, line in families():
         targets = [line(x) for x in (0, 1, -1, 2, -2, 3, 5)]
-        truths = list(map(bench.experiment.exact_value, targets))
+        truths = list(map(simulation.experiment.exact_value, targets))
         for policies, each in ((1, 50), (1, 400), (10, 30), (10, 200)):
             held = []
             for _ in range(DATA_SETS):
                 behaviours = [line(x) for x in rng.uniform(-1, 1, policies) * (policies > 1)]
-                evaluator = Evaluator(bench.sample(behaviours, each), bench.policy)
+                evaluator = Evaluator(simulation.sample(behaviours, each), simulation.policy)
                 for parameters, truth in zip(targets, truths, strict=True):
                     answer = evaluator.answer(parameters, DEFAULT_ESTIMATOR)
                     held += [abs(answer.value - truth) <= answer.margin] * (answer.reason is None)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.common import Row, ask_peer, median_seconds, peer_python, player_for, seconds
 from benchmarks.store import product, queue_batches
-from isac_dist.episodes import PER_EPISODE, PER_STEP, Episodes
+from isac_dist.core.episodes import PER_EPISODE, PER_STEP, Episodes
 
 PEERS = {"minari": ("minari[hdf5,arrow]==0.6.0", "pillow"), "rllib": ("ray[rllib]==2.61.0", "msgpack-numpy")}
 PEER_BATCHES = 3

@@ -13,10 +13,10 @@ import isac_dist as isac
 from benchmarks.auto_time import SB3
 from benchmarks.common import ROOT, Row, ask_peer, median_seconds, peer_python, player_for
 from benchmarks.store import EMPTY_RUN
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location
-from isac_dist.storage.ownership import create_run
-from isac_dist.storage.writer import RunWriter
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.ownership import create_run
+from isac_dist.storage.store.writer import RunWriter
 
 
 def bare(steps=20_000):

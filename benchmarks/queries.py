@@ -12,10 +12,10 @@ import isac_dist as isac
 from benchmarks.common import Row, median_seconds, seconds
 from benchmarks.store import queue_batches
 from isac_dist.api.queries import episodes
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location
-from isac_dist.storage.ownership import Holder, take_over
-from isac_dist.storage.writer import RunWriter
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.ownership import LeaseHolder, take_over
+from isac_dist.storage.store.writer import RunWriter
 
 AGGREGATE = "select sum(n) n from (select observation, count(*) n, avg(reward) from steps group by all)"
 
@@ -29,7 +29,7 @@ def fill(store, count):
         for k in range(1, count // 100):
             batch = batches[k % 10]
             RunWriter(database, lease).add_episodes(replace(batch, numbers=batches[0].numbers + 100 * k), 1)
-        Holder(database, lease).release("done", None, {})
+        LeaseHolder(database, lease).release("done", None, {})
     return run
 
 

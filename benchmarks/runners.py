@@ -2,7 +2,7 @@
 
 from benchmarks.common import Row, ask_peer, peer_python
 from benchmarks.scale import ACTORS
-from isac_dist.actors.local_ray import quiet
+from isac_dist.actors.placement.local_ray import quiet
 
 
 def measure():

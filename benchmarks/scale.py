@@ -6,7 +6,7 @@ from pathlib import Path
 
 import isac_dist as isac
 from benchmarks.common import Row
-from isac_dist.actors.local_ray import local_ray
+from isac_dist.actors.placement.local_ray import local_ray
 
 PROBLEM = f"{Path(__file__).with_name('peers')}/slow_queue.py:SlowQueue"
 ACTORS = 16

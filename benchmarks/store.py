@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import Row, median_seconds, player_for, seconds
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location
-from isac_dist.storage.ownership import create_run
-from isac_dist.storage.reader import RunReader
-from isac_dist.storage.writer import RunWriter
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.ownership import create_run
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.writer import RunWriter
 
 EMPTY_RUN = {"problem": "queue", "algorithm": "isac", "options": {}, "budget": {}, "description": {}}
 

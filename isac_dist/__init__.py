@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from isac_dist.api.run import open_run as open_run
     from isac_dist.api.upkeep import delete as delete
     from isac_dist.api.upkeep import prune as prune
-    from isac_dist.errors import InputError as InputError
-    from isac_dist.errors import IsacError as IsacError
+    from isac_dist.core.errors import InputError as InputError
+    from isac_dist.core.errors import IsacError as IsacError
     from isac_dist.policies.custom import CustomPolicy as CustomPolicy
     from isac_dist.policies.trained import load_policy as load_policy
     from isac_dist.problems.simulator import Simulator as Simulator

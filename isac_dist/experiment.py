@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist import references
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core import references
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
 from isac_dist.learners.auto import AutoLearner
 from isac_dist.learners.base import Learner, Task
 from isac_dist.learners.collect import Collector
-from isac_dist.learners.gradient import GradientLearner, IsacLearner
-from isac_dist.learners.td import TdLearner
-from isac_dist.options import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
+from isac_dist.learners.gradient.learner import GradientLearner, IsacLearner
+from isac_dist.learners.td.learner import TdLearner
+from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import default_policy, is_built_in
 from isac_dist.policies.determinism import require_learnable
 from isac_dist.problems.exact import TooLargeError

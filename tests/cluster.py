@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from isac_dist.actors.local_ray import quiet
+from isac_dist.actors.placement.local_ray import quiet
 from tests.postgres import free_port
 from tests.support import wait_until
 
@@ -91,7 +91,7 @@ class Cluster:
         self.kill_all()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def actors(self, nodes, kind="Host"):
+    def actors(self, nodes, kind="WorkerActor"):
         """The processes of this kind of actor on these nodes."""
         found = []
         for node in nodes:

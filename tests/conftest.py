@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from isac_dist.actors.local_ray import local_ray
+from isac_dist.actors.placement.local_ray import local_ray
 from tests.postgres import Postgres, find_binaries
 from tests.tools import require
 

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 import isac_dist as isac
-from isac_dist.episodes import Episodes
+from isac_dist.core.episodes import Episodes
 
 
 class SmallMdp:

@@ -8,10 +8,10 @@ import time
 import numpy as np
 
 import isac_dist as isac
-from isac_dist.episodes import PER_EPISODE, PER_STEP
+from isac_dist.core.episodes import PER_EPISODE, PER_STEP
 from isac_dist.experiment import Experiment
+from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
-from isac_dist.window import Window
 
 COMMAND = [sys.executable, "-m", "isac_dist"]
 

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import isac_dist as isac
-from isac_dist.spaces import Space
+from isac_dist.core.spaces import Space
 from tests.support import setting
 
 

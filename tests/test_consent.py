@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist import references
-from isac_dist.actors.bundle import KEPT_AS, Bundle
-from isac_dist.api import consent
-from isac_dist.errors import ConsentError
-from isac_dist.options import CODE_OPTIONS
+from isac_dist.actors.shipping.bundle import KEPT_AS, Bundle
+from isac_dist.api.trust import consent
+from isac_dist.core import references
+from isac_dist.core.errors import ConsentError
+from isac_dist.options.settings import CODE_OPTIONS
 from isac_dist.problems.loading import BUILT_IN, load_problem
-from isac_dist.storage.codec import encode_arrays
+from isac_dist.storage.store.codec import encode_arrays
 from tests.support import COMMAND, cli
 
 MODEL = """

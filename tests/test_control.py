@@ -4,7 +4,7 @@ import threading
 
 import isac_dist as isac
 from isac_dist.cli.watching import watch
-from isac_dist.errors import Interrupted
+from isac_dist.core.errors import Interrupted
 from tests.support import cli_json, iterations_done, wait_until
 
 

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import isac_dist as isac
-from isac_dist.storage import codec, schema
+from isac_dist.storage.store import codec, schema
 
 RELEASED = Path(__file__).with_name("stores") / "0001.db"
 ISAC = {"algorithm": "isac", "workers": 0, "batch": 10, "fresh": 0}

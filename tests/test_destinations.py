@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import isac_dist as isac
-from isac_dist import destinations
+from isac_dist.core import destinations
 from isac_dist.policies.trained import TrainedPolicy
 from isac_dist.storage.exchange import minari_out, spreadsheet
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from isac_dist.arrays import typical
-from isac_dist.estimators import importance
-from isac_dist.estimators import isac as isac_module
-from isac_dist.estimators.isac import isac, window_starts, window_systems
-from isac_dist.estimators.lstd import Lstd
+from isac_dist.core.arrays import typical
 from isac_dist.features import Context, Features, make_features
+from isac_dist.offpolicy.estimators import importance
+from isac_dist.offpolicy.estimators import isac as isac_module
+from isac_dist.offpolicy.estimators.isac import isac, window_starts, window_systems
+from isac_dist.offpolicy.lstd import Lstd
 from tests.support import filled_window, finite_differences, setting
 
 CASES = {

@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.episodes import Episodes
-from isac_dist.evaluation import behaviour, doubt, model
-from isac_dist.evaluation.behaviour import Behaviour
-from isac_dist.evaluation.evaluator import Evaluator
-from isac_dist.evaluation.per_decision import StepWeights
-from isac_dist.evaluation.sample import Sample, Source
-from isac_dist.evaluation.target import Target
+from isac_dist.core.episodes import Episodes
 from isac_dist.experiment import Experiment
+from isac_dist.offpolicy.estimators.per_decision import StepWeights
+from isac_dist.offpolicy.sample import Sample, Source
+from isac_dist.offpolicy.step_mixture import Behaviour
+from isac_dist.offpolicy.target import Target
+from isac_dist.offpolicy.value import doubt
+from isac_dist.offpolicy.value.evaluator import Evaluator
 from tests.support import cli, cli_json, finite_differences, setting
 
 ESTIMATORS = ("is", "wis", "pdis", "wpdis", "isac", "direct", "dr", "wdr")

@@ -13,11 +13,11 @@ import sqlalchemy as sa
 from gymnasium import spaces
 
 import isac_dist as isac
-from isac_dist.spaces import Space
-from isac_dist.storage import schema
+from isac_dist.core.spaces import Space
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.minari_spaces import from_minari, to_minari
-from isac_dist.storage.records import ALL_EPISODES
+from isac_dist.storage.store import schema
+from isac_dist.storage.store.records import ALL_EPISODES
 from tests.support import assert_same_episodes, contents
 
 PATHS = ["out.parquet", "out.csv", "out.csv.gz", "out-v0"]

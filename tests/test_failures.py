@@ -6,13 +6,13 @@ import itertools
 import pytest
 
 import isac_dist as isac
-from isac_dist.episodes import ATTEMPT_STRIDE
-from isac_dist.storage import failures, schema
-from isac_dist.storage.database import Database
+from isac_dist.core.episodes import ATTEMPT_STRIDE
+from isac_dist.core.streams import Streams
 from isac_dist.storage.exchange import arrival
-from isac_dist.storage.location import Location
-from isac_dist.storage.records import Failure
-from isac_dist.streams import Streams
+from isac_dist.storage.store import failures, schema
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.records import Failure
 from tests.flaky import Flaky, fails
 from tests.support import contents
 

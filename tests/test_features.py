@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from isac_dist.arrays import typical
+from isac_dist.core.arrays import typical
+from isac_dist.core.spaces import Space
 from isac_dist.features import Context, default_features, make_features, rows_of
-from isac_dist.spaces import Space
 
 
 def matrix(spec, space, rows, part=slice(None)):

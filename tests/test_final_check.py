@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.actors.final_check import round_size
-from isac_dist.storage.ownership import Holder
+from isac_dist.actors.loop.final_check import round_size
+from isac_dist.storage.store.ownership import LeaseHolder
 from tests.support import contents
 
 HERE = {"algorithm": "is", "workers": 0}
@@ -73,7 +73,7 @@ def test_an_interrupted_check_goes_on_to_the_same_episodes():
 @pytest.fixture
 def metered_time(monkeypatch):
     monkeypatch.setattr(Metered, "seconds", 0.0)
-    monkeypatch.setattr(Holder, "seconds", property(lambda _: Metered.seconds))
+    monkeypatch.setattr(LeaseHolder, "seconds", property(lambda _: Metered.seconds))
     monkeypatch.setattr("time.perf_counter", lambda: Metered.seconds)
 
 

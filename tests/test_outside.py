@@ -12,8 +12,8 @@ import ray
 from ray._private import ray_constants, services, utils
 
 import isac_dist as isac
-from isac_dist.actors.local_ray import local_ray
-from isac_dist.actors.scratch import session_folder
+from isac_dist.actors.placement.local_ray import local_ray
+from isac_dist.core.scratch import session_folder
 from tests.postgres import find_pgbouncer
 from tests.support import contents
 from tests.tools import require
@@ -89,9 +89,7 @@ def test_a_ray_that_never_starts_is_one_line(monkeypatch):
 
 
 def test_only_the_folders_of_dead_owners_are_cleared():
-    script = (
-        "from isac_dist.actors.scratch import session_folder\nwith session_folder() as f: input(f'{f}\\n')"
-    )
+    script = "from isac_dist.core.scratch import session_folder\nwith session_folder() as f: input(f'{f}\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as owner:
         theirs = Path(owner.stdout.readline().strip())

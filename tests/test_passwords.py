@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist import passwords
-from isac_dist.literals import to_json
+from isac_dist.core import passwords
+from isac_dist.core.literals import to_json
 from tests.support import cli
 
 SECRET = "hunter2"

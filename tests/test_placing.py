@@ -13,21 +13,21 @@ import psutil
 import pytest
 
 import isac_dist as isac
-from isac_dist.actors.backlog import Backlog, Piece
-from isac_dist.actors.bundle import Bundle
-from isac_dist.actors.clerk import open_store
-from isac_dist.actors.gathering import gather
-from isac_dist.actors.kept_code import require_no_password
-from isac_dist.actors.messages import Access, Simulated, StoreUnseen, WorkerLost
-from isac_dist.actors.pool import LocalPool
-from isac_dist.actors.staffing import Staffing
-from isac_dist.errors import OwnershipError
+from isac_dist.actors.loop.backlog import Backlog, Piece
+from isac_dist.actors.placement.pool import InProcessPool
+from isac_dist.actors.placement.scaling import Scaling
+from isac_dist.actors.shipping.bundle import Bundle
+from isac_dist.actors.shipping.gathering import gather
+from isac_dist.actors.shipping.kept_code import require_no_password
+from isac_dist.actors.workers.messages import Access, Simulated, StoreUnseen, WorkerLost
+from isac_dist.actors.workers.store_client import open_store
+from isac_dist.core.errors import OwnershipError
 from isac_dist.experiment import Experiment
 from isac_dist.problems.queue import queue
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location
-from isac_dist.storage.ownership import take_over
-from isac_dist.storage.records import Batch
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.ownership import take_over
+from isac_dist.storage.store.records import Batch
 from tests.cable import Cable
 from tests.support import contents, iterations_done, launch, wait_until
 
@@ -127,8 +127,8 @@ def test_spare_connections_heed_the_databases_own_limit(postgres):
 
 @pytest.mark.parametrize(("most", "connections"), [(1000, 32), (33, 32), (32, 32), (5, 1)])
 def test_simulators_never_take_more_than_their_connections(most, connections):
-    staffing = Staffing("", most, False, connections, print)
-    relays = [staffing.relay_of(worker, 8) for worker in range(most)]
+    scaling = Scaling("", most, False, connections, print)
+    relays = [scaling.relay_of(worker, 8) for worker in range(most)]
     assert relays.count(None) + len(set(relays) - {None}) <= connections
 
 
@@ -142,7 +142,7 @@ def test_slow_episodes_go_singly_to_every_idle_simulator():
 @pytest.mark.parametrize("with_node", [True, False])
 def test_a_lost_node_is_never_held_against_an_episode_or_the_learner(monkeypatch, with_node):
     isac.optimize(name="calm", iterations=2, **QUEUE)
-    losses, wait = dict.fromkeys(["simulate", "probe", "learn"], 5), LocalPool.wait
+    losses, wait = dict.fromkeys(["simulate", "probe", "learn"], 5), InProcessPool.wait
 
     def lossy(pool, seconds):
         worker, method, *_ = pool._calls[0]
@@ -152,7 +152,7 @@ def test_a_lost_node_is_never_held_against_an_episode_or_the_learner(monkeypatch
         pool._calls.popleft()
         return [(worker, WorkerLost("gone", with_node))]
 
-    monkeypatch.setattr(LocalPool, "wait", lossy)
+    monkeypatch.setattr(InProcessPool, "wait", lossy)
     if with_node:
         isac.optimize(name="a", iterations=2, **QUEUE)
         assert contents("a") == contents("calm") and not any(losses.values())

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import isac_dist as isac
-from isac_dist.episodes import Decisions
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import Space
 from isac_dist.policies import checks, piecewise
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.spaces import Space
 
 BOX = spaces.Box(-2, 2, (3,))
 MIXED = spaces.Dict(

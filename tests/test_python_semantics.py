@@ -16,9 +16,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import isac_dist as isac
-from isac_dist import compiling
-from isac_dist.compiling import CompilingError, compile_function
-from isac_dist.errors import EpisodeError
+from isac_dist.core import compiling
+from isac_dist.core.compiling import CompilingError, compile_function
+from isac_dist.core.errors import EpisodeError
 from isac_dist.problems import inventory
 from isac_dist.problems.loading import load_problem
 from tests.support import assert_same_episodes, setting
@@ -144,7 +144,7 @@ def test_no_machine_code_of_users_is_kept(tmp_path, monkeypatch):
 def test_no_folder_for_machine_code():
     Path("file").touch()
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": "file/cache"}
-    script = "from isac_dist.streams import Streams; print(next(Streams(0).uniforms()))"
+    script = "from isac_dist.core.streams import Streams; print(next(Streams(0).uniforms()))"
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | nowhere, text=True)
     assert float(printed) == pytest.approx(0.88331080)  # SplitMix64's first output, 0xE220A8397B1DCDAF / 2⁶⁴.
 

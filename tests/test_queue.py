@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
-from isac_dist.estimators.isac import isac, window_starts, window_systems
-from isac_dist.estimators.lstd import Lstd
 from isac_dist.features import Context, make_features
+from isac_dist.offpolicy.estimators.isac import isac, window_starts, window_systems
+from isac_dist.offpolicy.lstd import Lstd
 from tests.support import filled_window, finite_differences, setting
 
 # θ, cost, its derivative, and the limit of ISAC's estimate with s, s², s³ and λ = 1.

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import isac_dist as isac
-from isac_dist.streams import Streams
+from isac_dist.core.streams import Streams
 from tests.support import contents
 
 pytestmark = pytest.mark.usefixtures("shared_ray")

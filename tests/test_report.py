@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from matplotlib.figure import Figure
 
 import isac_dist as isac
-from isac_dist.api.reporting.facts import gather
-from isac_dist.api.reporting.plots import PLOTS, Pen
-from isac_dist.storage import schema
+from isac_dist.reporting.facts import gather
+from isac_dist.reporting.plots import PLOTS, Pen
+from isac_dist.storage.store import schema
 from tests.support import cli_json
 
 

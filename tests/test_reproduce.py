@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import isac_dist as isac
-from isac_dist.actors.parallel import parallel_map
+from isac_dist.actors.placement.parallel import parallel_map
 from isac_dist.api import reproduce
-from isac_dist.api.papers import isac_bases, isac_estimates, td_comparison
-from isac_dist.api.papers.base import Claim, Measured
-from isac_dist.api.papers.bench import Bench
-from isac_dist.api.papers.isac_search import Search
+from isac_dist.papers import isac_bases, isac_estimates, td_comparison
+from isac_dist.papers.base import Claim, Measured
+from isac_dist.papers.isac_search import Search
+from isac_dist.papers.simulation import Simulation
 from isac_dist.problems.gridworld import td_error, td_limit
 from tests.support import cli, cli_json
 
@@ -31,7 +31,7 @@ def results(figure):
 )
 def test_the_bench_learns_what_a_stored_run_does(problem, algorithm, options):
     run = isac.optimize(problem, algorithm=algorithm, seed=3, iterations=3, workers=0, **options)
-    path = itertools.islice(Bench(problem, algorithm, 3).learn(0, **options), 1, 4)
+    path = itertools.islice(Simulation(problem, algorithm, 3).learn(0, **options), 1, 4)
     assert [row["parameters"] for row in run.history()] == [parameters.tolist() for parameters in path]
 
 
@@ -55,11 +55,9 @@ def test_figure_3_has_the_known_limits():
 
 @pytest.mark.parametrize(("algorithm", "method"), [(0, "paper"), (1, "naive")])
 def test_figure_4_is_what_the_learner_does(algorithm, method):
-    path = Bench("gridworld", "td").learn(1000, method=method, step_size=2.0**-13, batch=100)
+    path = Simulation("gridworld", "td").learn(1000, method=method, step_size=2.0**-13, batch=100)
     expected = td_error(np.array(list(itertools.islice(path, 4, 14))), td_limit(0.9)).mean()
-    assert results(td_comparison.Comparison(runs=1, episodes=1300))[0, algorithm, 1] == pytest.approx(
-        expected
-    )
+    assert results(td_comparison.StepSizes(runs=1, episodes=1300))[0, algorithm, 1] == pytest.approx(expected)
 
 
 def test_a_claim_is_judged_by_its_value_or_its_whole_spread():

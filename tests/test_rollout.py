@@ -11,10 +11,10 @@ from gymnasium.spaces import Discrete
 from scipy import stats
 
 import isac_dist as isac
-from isac_dist.episodes import Episodes
-from isac_dist.errors import EpisodeError
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import EpisodeError
+from isac_dist.core.streams import Streams, normal, uniform
 from isac_dist.rollout.player import Player
-from isac_dist.streams import Streams, normal, uniform
 from tests.support import assert_same_episodes, setting
 
 

@@ -79,7 +79,7 @@ def test_resuming_changes_nothing_whatever_the_budgets(store, problem):
 
 
 def test_resuming_reads_the_window_only(monkeypatch):
-    from isac_dist.storage import codec
+    from isac_dist.storage.store import codec
 
     isac.optimize("queue", name="a", iterations=30, batch=10, window=50, **QUEUE)
     decode, read = codec.decode_episodes, []

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import isac_dist as isac
-from isac_dist.errors import Interrupted
-from isac_dist.storage import liveness
+from isac_dist.core.errors import Interrupted
+from isac_dist.storage.store import liveness
 from tests.support import cli, launch, wait_until
 
 FLAKY = {"problem": "tests.flaky:Flaky", "algorithm": "is", "batch": 2, "fresh": 0, "workers": 0}

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from isac_dist.api.queries import episode_steps, episodes, sql_batches
 from isac_dist.cli.commands import reading
-from isac_dist.storage import codec, tables
+from isac_dist.storage.store import codec, tables
 
 
 def test_steps_agree_with_episodes_and_with_themselves(store):

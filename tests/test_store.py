@@ -16,16 +16,16 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist import literals
-from isac_dist.errors import OwnershipError
+from isac_dist.core import literals
+from isac_dist.core.errors import OwnershipError
 from isac_dist.learners.base import Plan
-from isac_dist.storage import codec, liveness, schema
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location
-from isac_dist.storage.ownership import Holder, create_run, take_over
-from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import Batch, Iteration
-from isac_dist.storage.writer import RunWriter
+from isac_dist.storage.store import codec, liveness, schema
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.ownership import LeaseHolder, create_run, take_over
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import Batch, Iteration
+from isac_dist.storage.store.writer import RunWriter
 from tests.support import assert_same_episodes, setting
 
 BARE = {"problem": "queue", "algorithm": "isac", "options": {}, "budget": {}, "description": {}}
@@ -90,7 +90,7 @@ def test_a_repeated_commit_changes_nothing_and_state_keeps_every_bit(database, w
 
 
 def test_a_live_owner_is_not_displaced(database, writer):
-    holder = Holder(database, writer.lease)
+    holder = LeaseHolder(database, writer.lease)
     with pytest.raises(OwnershipError, match="is live"):
         take_over(database, "a", {})
     holder.release("done", None, {})
@@ -102,7 +102,7 @@ def test_a_silent_owner_is_displaced_and_fenced_out(database, writer, episodes, 
     successor = RunWriter(database, take_over(database, "a", {}))
     with pytest.raises(OwnershipError):
         writer.add_episodes(episodes, 1)
-    Holder(database, writer.lease).release("failed", "too late", {})
+    LeaseHolder(database, writer.lease).release("failed", "too late", {})
     reader = RunReader(database, "a")
     assert reader.missing(range(60)) == [range(60)] and reader.record().message is None
     successor.add_episodes(episodes, 1)

@@ -8,8 +8,8 @@ from gymnasium.spaces import Discrete
 
 import isac_dist as isac
 from isac_dist.experiment import make_learner
+from isac_dist.offpolicy.window import Window
 from isac_dist.problems import gridworld
-from isac_dist.window import Window
 from tests import small_mdps
 from tests.support import cli_json, contents, setting
 

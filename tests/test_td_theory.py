@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from isac_dist.estimators import td, td_batch
+from isac_dist.core.spaces import Space
+from isac_dist.offpolicy.estimators import td, td_batch
+from isac_dist.offpolicy.window import Window
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.spaces import Space
-from isac_dist.window import Window
 from tests.small_mdps import SmallMdp
 
 PAIRS = list(np.ndindex(2, 2))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 import isac_dist as isac
 from isac_dist.api.queries import episode_steps
-from isac_dist.storage import schema
+from isac_dist.storage.store import schema
 
 ISAC = {"algorithm": "isac", "workers": 0, "batch": 10, "window": 25}
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import isac_dist as isac
-from isac_dist.evaluation.background import rare_variance
+from isac_dist.offpolicy.value.background import rare_variance
 from tests.support import cli, cli_json
 
 KEYS = ("value", "stderr", "interval", "reliable", "reason")

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from isac_dist.arrays import Sliding
-from isac_dist.estimators import importance
+from isac_dist.core.arrays import Sliding
+from isac_dist.core.spaces import Space
+from isac_dist.offpolicy.estimators import importance
+from isac_dist.offpolicy.weights import effective_sample_size, log_mixture
+from isac_dist.offpolicy.window import Window, likelihood, mixture
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.spaces import Space
-from isac_dist.weights import effective_sample_size, log_mixture
-from isac_dist.window import Window, likelihood, mixture
 from tests.small_mdps import SmallMdp
 from tests.support import assert_same_episodes, filled_window, setting
 

@@ -25,7 +25,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from benchmarks.steps import judges
-from isac_dist.errors import IsacError
+from isac_dist.core.errors import IsacError
 from isac_dist.problems import inventory
 from isac_dist.rollout.player import Player
 

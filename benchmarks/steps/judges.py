@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from benchmarks.steps.twins import FUNCTIONS, twin
-from isac_dist.compiling import compile_function
+from isac_dist.core.compiling import compile_function
 from isac_dist.policies.catalogue import make_policy
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.loading import load_problem

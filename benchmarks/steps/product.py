@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.steps import judges
 from benchmarks.steps.twins import FUNCTIONS, twin
-from isac_dist.episodes import Episodes
+from isac_dist.core.episodes import Episodes
 from isac_dist.experiment import Experiment, make_learner
+from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
-from isac_dist.storage.records import Batch
-from isac_dist.window import Window
+from isac_dist.storage.store.records import Batch
 
 
 class Point(NamedTuple):

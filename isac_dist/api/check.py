@@ -5,21 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.compile_clock import working_seconds
-from isac_dist.actors.simulator import close_problem
-from isac_dist.actors.watchdog import Watchdog, supervision
-from isac_dist.arrays import Array
-from isac_dist.config import with_config
-from isac_dist.episodes import Episodes
-from isac_dist.errors import IsacError
+from isac_dist.actors.workers.simulator import close_problem
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import IsacError
 from isac_dist.experiment import Experiment, make_learner
-from isac_dist.options import split
+from isac_dist.options.config import with_config
+from isac_dist.options.settings import split
 from isac_dist.policies import checks
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.pacing import Hurried, with_env
 from isac_dist.rollout.player import Player
 from isac_dist.rollout.replay import Recording, replay
 from isac_dist.rollout.seeding import ADVICE, FIXED_SEED, SeedSpy
+from isac_dist.watchdog.compile_clock import working_seconds
+from isac_dist.watchdog.watchdog import Watchdog, supervision
 
 _EPISODES = 200
 _REPLAYED_STEPS = 1000

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.failing import recording_of
-from isac_dist.actors.session import kept_settings
-from isac_dist.actors.watchdog import supervision
-from isac_dist.episodes import FIRST_CHECK, Episodes
-from isac_dist.errors import EpisodeError, InputError
+from isac_dist.actors.loop.failures import recording_of
+from isac_dist.actors.loop.session import kept_settings
+from isac_dist.core.episodes import FIRST_CHECK, Episodes
+from isac_dist.core.errors import EpisodeError, InputError
 from isac_dist.experiment import Experiment, make_learner
 from isac_dist.policies.catalogue import is_built_in
 from isac_dist.rollout.player import Player
 from isac_dist.rollout.replay import Recording, Replay, policy_difference, replay
-from isac_dist.storage import failures, liveness
-from isac_dist.storage.reader import RunReader
+from isac_dist.storage.store import failures, liveness
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.watchdog.watchdog import supervision
 
 
 class _Effort(NamedTuple):

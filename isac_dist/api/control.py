@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import Iterator
 
-from isac_dist.actors.progress import Progress
-from isac_dist.actors.slow_step import duration
+from isac_dist.actors.loop.progress import Progress
 from isac_dist.api.run import Run, open_run
-from isac_dist.errors import IsacError
-from isac_dist.options import Budget
-from isac_dist.storage import failures, liveness
-from isac_dist.storage.location import StoreName
+from isac_dist.core.errors import IsacError
+from isac_dist.options.settings import Budget
+from isac_dist.storage.store import failures, liveness
+from isac_dist.storage.store.location import StoreName
+from isac_dist.watchdog.slow_step import duration
 
 _NOTICE_SECONDS = 15.0
 

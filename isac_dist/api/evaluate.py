@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from isac_dist.api.pooling import Pool
 from isac_dist.api.run import Run, as_runs
-from isac_dist.api.sameness import common_description
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError, nearest
-from isac_dist.evaluation.evaluator import DEFAULT_ESTIMATOR, Estimator, Evaluator
-from isac_dist.evaluation.sample import Sample
-from isac_dist.options import Model, numbers, vectors
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError, nearest
+from isac_dist.core.references import is_object_label
+from isac_dist.evaluation.pooling import Pool
+from isac_dist.evaluation.sameness import common_description
+from isac_dist.offpolicy.sample import Sample
+from isac_dist.offpolicy.value.evaluator import DEFAULT_ESTIMATOR, Estimator, Evaluator
+from isac_dist.options.settings import Model, numbers, vectors
 from isac_dist.policies.base import Policy
-from isac_dist.references import is_object_label
-from isac_dist.storage.location import StoreName
-from isac_dist.storage.records import IMPORTED
+from isac_dist.storage.store.location import StoreName
+from isac_dist.storage.store.records import IMPORTED
 
 if TYPE_CHECKING:
-    from isac_dist.api.fresh import Simulation
+    from isac_dist.evaluation.fresh import LoadedSimulator
 
 
 class Question(Model):
@@ -80,7 +80,7 @@ def evaluate(
             features, lambda_ = _own_critic(runs[0])
         check = None
         if simulation and asked.fresh:
-            from isac_dist.api.fresh import FreshCheck
+            from isac_dist.evaluation.fresh import FreshCheck
 
             check = FreshCheck(pool, simulation, gamma, asked.fresh, asked.step_timeout)
         rows: dict[int, dict[str, Any]] = {}
@@ -97,11 +97,11 @@ def evaluate(
 
 def _simulation(
     run: Run, given: Any, arg: Any, asked: Question
-) -> AbstractContextManager["Simulation | None"]:
+) -> AbstractContextManager["LoadedSimulator | None"]:
     """Loaded to play fresh episodes, or to tell a log's spaces."""
     if not (asked.fresh or (given is not None and run.record().algorithm == IMPORTED)):
         return contextlib.nullcontext()
-    from isac_dist.api.fresh import simulator_of
+    from isac_dist.evaluation.fresh import simulator_of
 
     return simulator_of(run, given, arg)
 

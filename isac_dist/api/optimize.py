@@ -6,28 +6,28 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from isac_dist import passwords
-from isac_dist.actors.gathering import gather
-from isac_dist.actors.progress import Listener
-from isac_dist.actors.session import Session
-from isac_dist.actors.simulator import close_problem
-from isac_dist.actors.site import Site
-from isac_dist.api import consent
+from isac_dist.actors.loop.progress import Listener
+from isac_dist.actors.loop.session import Session
+from isac_dist.actors.placement.deployment import Deployment
+from isac_dist.actors.shipping.gathering import gather
+from isac_dist.actors.workers.simulator import close_problem
 from isac_dist.api.continuity import require_unchanged, source_facts
 from isac_dist.api.run import Run
-from isac_dist.config import with_config
-from isac_dist.errors import InputError, IsacError, nearest
+from isac_dist.api.trust import consent
+from isac_dist.core import passwords
+from isac_dist.core.errors import InputError, IsacError, nearest
 from isac_dist.experiment import Experiment, make_learner, named
 from isac_dist.learners.base import Plan
-from isac_dist.options import CODE_OPTIONS, Budget, Options, Placement, require_no_password, split
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location, StoreName
-from isac_dist.storage.ownership import create_run, take_over
-from isac_dist.storage.reader import RunReader, list_runs
-from isac_dist.storage.records import IMPORTED, Lease
+from isac_dist.options.config import with_config
+from isac_dist.options.settings import CODE_OPTIONS, Budget, Options, Placement, require_no_password, split
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location, StoreName
+from isac_dist.storage.store.ownership import create_run, take_over
+from isac_dist.storage.store.reader import RunReader, list_runs
+from isac_dist.storage.store.records import IMPORTED, Lease
 
 if TYPE_CHECKING:
-    from isac_dist.actors.jobs import Handover
+    from isac_dist.actors.placement.jobs import Handover
 
 
 @contextlib.contextmanager
@@ -65,7 +65,10 @@ def optimize(
     if or_resume and _exists(location, name):
         return _resume(name, location, _code_of(given), budget, placement, progress)
     _require_no_objects(named(given)[1], placement)
-    with Site.reached(placement, location) as site, _closing(Experiment.new(given, site.width)) as experiment:
+    with (
+        Deployment.reached(placement, location) as deployment,
+        _closing(Experiment.new(given, deployment.width)) as experiment,
+    ):
         learner, chosen = make_learner(experiment.task), experiment.task.options
         state, description = learner.init(budget.episodes), experiment.description()
         first = learner.plan(state)  # Its policies also play the batches that run ahead of the first update.
@@ -79,8 +82,8 @@ def optimize(
             columns |= {"budget": budget.model_dump(), "description": description}
             create = functools.partial(create_run, database, name, columns, state, plans)
             keep_code = not named(given)[1]
-            claim = _as_own(create, database, experiment, site, keep_code, [])
-            name = Session(database, experiment, site, keep_code).run(claim, budget, progress)
+            claim = _as_own(create, database, experiment, deployment, keep_code, [])
+            name = Session(database, experiment, deployment, keep_code).run(claim, budget, progress)
     return _run(location, name, experiment)
 
 
@@ -161,9 +164,9 @@ def _resume(
             placement = placement.model_copy(update={"include": placement.include + code.files})
             take = functools.partial(take_over, database, name, budget.model_dump(), offered)
             keep_code = not (code.objects or code.copied)
-            with Site.reached(placement, location) as site:
-                claim = _as_own(take, database, experiment, site, keep_code, code.fingerprints)
-                Session(database, experiment, site, keep_code).run(claim, budget, progress)
+            with Deployment.reached(placement, location) as deployment:
+                claim = _as_own(take, database, experiment, deployment, keep_code, code.fingerprints)
+                Session(database, experiment, deployment, keep_code).run(claim, budget, progress)
     return _run(location, name, experiment)
 
 
@@ -171,20 +174,20 @@ def _as_own(
     claim: Callable[[], Lease],
     database: Database,
     experiment: Experiment,
-    site: Site,
+    deployment: Deployment,
     keep_code: bool,
     allowed: list[str],
 ) -> Callable[[], Lease]:
     """`claim`, after which the run's code is signed as this user's, and any job is told so."""
     options = experiment.task.options
-    is_kept = keep_code and site.cpus is not None
-    kept = gather(experiment, site.placement.include, database.location.path) if is_kept else None
+    is_kept = keep_code and deployment.cpus is not None
+    kept = gather(experiment, deployment.placement.include, database.location.path) if is_kept else None
 
     def claim_and_sign() -> Lease:
         lease = claim()
         fingerprints = consent.own(RunReader(database, lease.run).record(), options, kept)
-        if site.jobs:
-            site.jobs.entrust(allowed + fingerprints, options.arg)
+        if deployment.jobs:
+            deployment.jobs.entrust(allowed + fingerprints, options.arg)
         return lease
 
     return claim_and_sign

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from isac_dist.api.run import Run, summarise
-from isac_dist.errors import InputError, nearest
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import DEFAULT_STORE, Location, StoreName
-from isac_dist.storage.reader import RunReader, list_runs
-from isac_dist.storage.records import ALL_EPISODES
+from isac_dist.core.errors import InputError, nearest
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import DEFAULT_STORE, Location, StoreName
+from isac_dist.storage.store.reader import RunReader, list_runs
+from isac_dist.storage.store.records import ALL_EPISODES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,8 +46,8 @@ def sql_batches(
     query: str, *, store: StoreName = None, for_printing: bool = False
 ) -> "Iterator[pa.RecordBatchReader]":
     """The same as a stream, for answers too large to hold. `for_printing` gives dates and times as text."""
-    from isac_dist.storage.query import run_query
-    from isac_dist.storage.snapshot import Snapshot
+    from isac_dist.storage.sql.query import run_query
+    from isac_dist.storage.store.snapshot import Snapshot
 
     with Snapshot(Location.of(store)) as snapshot, run_query(snapshot, query, for_printing) as batches:
         yield batches
@@ -68,7 +68,7 @@ def episodes(
     limit: int | None = None,
 ) -> "pa.Table":
     """The run's rows of `episodes`: filtered, cut to the `last` few, sorted, and cut to the first `limit`."""
-    from isac_dist.storage.selection import Selection, select_episodes
+    from isac_dist.storage.sql.selection import Selection, select_episodes
 
     if sort not in _SORTS:
         raise InputError(f"episodes cannot be sorted by {sort!r}.{nearest(sort, _SORTS)}")
@@ -86,7 +86,7 @@ def episodes(
 
 def episode_steps(run: Run, episode: int) -> "pa.Table":
     """One episode's rows of `steps`."""
-    from isac_dist.storage import tables
+    from isac_dist.storage.store import tables
 
     first = count_of("episode", episode) or 0
     spans = {run.name: [range(first, first + 1)]}

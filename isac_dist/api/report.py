@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from isac_dist import destinations
-from isac_dist.api.reporting.facts import gather
-from isac_dist.api.reporting.page import GENERATOR, render
 from isac_dist.api.run import Run, as_runs
-from isac_dist.errors import InputError
-from isac_dist.storage.location import StoreName
+from isac_dist.core import destinations
+from isac_dist.core.errors import InputError
+from isac_dist.reporting.facts import gather
+from isac_dist.reporting.page import GENERATOR, render
+from isac_dist.storage.store.location import StoreName
 
 MAX_RUNS = 20
 

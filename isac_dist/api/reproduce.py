@@ -10,22 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist import destinations
-from isac_dist.actors.parallel import parallel_map
-from isac_dist.actors.site import processors
-from isac_dist.api.papers.base import Figure
-from isac_dist.api.papers.isac_bases import Bases
-from isac_dist.api.papers.isac_estimates import Estimates
-from isac_dist.api.papers.isac_search import Search
-from isac_dist.api.papers.td_comparison import Comparison
-from isac_dist.api.papers.td_convergence import Convergence
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError, nearest
-from isac_dist.options import Options, Placement
+from isac_dist.actors.placement.deployment import processors
+from isac_dist.actors.placement.parallel import parallel_map
+from isac_dist.core import destinations
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError, nearest
+from isac_dist.options.settings import Options, Placement
+from isac_dist.papers.base import Figure
+from isac_dist.papers.isac_bases import Bases
+from isac_dist.papers.isac_estimates import Estimates
+from isac_dist.papers.isac_search import Search
+from isac_dist.papers.td_comparison import StepSizes
+from isac_dist.papers.td_convergence import Convergence
 
 PAPERS: dict[str, list[Figure]] = {
     "isac": [Estimates(), Search(), Bases()],
-    "td": [Convergence(), Comparison()],
+    "td": [Convergence(), StepSizes()],
 }
 
 _MOST_WORKERS = 8  # Unless more are asked for: each may need a gigabyte.

@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from isac_dist.errors import InputError
-from isac_dist.storage import failures
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location, StoreName
-from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import IMPORTED, Iteration, RunRecord
+from isac_dist.core.errors import InputError
+from isac_dist.storage.store import failures
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location, StoreName
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import IMPORTED, Iteration, RunRecord
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from isac_dist.api.consent import Permitted
-    from isac_dist.arrays import Array
+    from isac_dist.api.trust.consent import Permitted
+    from isac_dist.core.arrays import Array
     from isac_dist.policies.trained import TrainedPolicy
 
 
@@ -55,7 +55,7 @@ class Run:
     @property
     def options(self) -> dict[str, Any]:
         """The options that define the run, defaults included."""
-        from isac_dist.options import Options
+        from isac_dist.options.settings import Options
 
         return dict(Options.from_json(self.record().options))
 
@@ -108,7 +108,7 @@ class Run:
     @contextlib.contextmanager
     def code(self, option: str, **given: Any) -> "Iterator[Permitted]":
         """Load what an option names inside this. `given` replaces what the store or this Run holds."""
-        from isac_dist.api.consent import permitted
+        from isac_dist.api.trust.consent import permitted
 
         known = {**self.objects, **{key: value for key, value in given.items() if value is not None}}
         with self.reader() as reader, permitted(reader, [option], known, self.trust) as code:

@@ -1,10 +1,10 @@
 """Making room in a store."""
 
 from isac_dist.api.queries import count_of
-from isac_dist.storage.database import Database
-from isac_dist.storage.location import Location, StoreName
-from isac_dist.storage.reader import RunReader
-from isac_dist.storage.upkeep import delete_run, prune_run
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location, StoreName
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.upkeep import delete_run, prune_run
 
 
 def delete(name: str, *, store: StoreName = None) -> None:

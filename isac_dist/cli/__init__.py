@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import typer
 
 from isac_dist.cli import commands
-from isac_dist.errors import ConsentError, InputError, IsacError
-from isac_dist.passwords import scrub
+from isac_dist.core.errors import ConsentError, InputError, IsacError
+from isac_dist.core.passwords import scrub
 
 app = typer.Typer(
     help="Optimise a policy on an expensive simulator, and keep every episode in SQL.",
@@ -66,7 +66,7 @@ def main() -> None:
 
 def _ask(error: ConsentError) -> None:
     """Returns only if the user consents."""
-    from isac_dist.api import signatures
+    from isac_dist.api.trust import signatures
 
     print(error.notice, file=sys.stderr)
     with contextlib.suppress(typer.Abort):

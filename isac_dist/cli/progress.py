@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from rich import progress as bars
 from rich.console import Console
 
-from isac_dist.actors.progress import Listener, Progress
+from isac_dist.actors.loop.progress import Listener, Progress
 from isac_dist.api.run import history_row
 from isac_dist.cli.summary import estimate_text
 

@@ -1,1 +1,1 @@
-"""What a policy would have earned, from the episodes of other policies."""
+"""From stored runs to values: which episodes may judge a policy, and what a run's result is worth."""

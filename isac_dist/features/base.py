@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from isac_dist.arrays import Array
-from isac_dist.spaces import Space
+from isac_dist.core.arrays import Array
+from isac_dist.core.spaces import Space
 
 Matrix: TypeAlias = Any
 """[rows, features]: a NumPy array, or a SciPy CSR array if most entries are zero."""

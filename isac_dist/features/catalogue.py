@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from isac_dist import specs
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core import specs
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.monomials import count_products
+from isac_dist.core.references import is_reference, resolve
+from isac_dist.core.spaces import Space
 from isac_dist.features import families
 from isac_dist.features.base import Context, Features, Matrix, side_by_side
 from isac_dist.features.custom import custom_features
-from isac_dist.monomials import count_products
-from isac_dist.references import is_reference, resolve
-from isac_dist.spaces import Space
 
 MAX_FEATURES = 4096
 

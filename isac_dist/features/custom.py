@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError, describe
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError, describe
+from isac_dist.core.references import is_users_fault
+from isac_dist.core.spaces import Space
 from isac_dist.features.base import Features, Matrix
-from isac_dist.references import is_users_fault
-from isac_dist.spaces import Space
 
 _TABULATED = 16_384
 

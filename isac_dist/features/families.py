@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from isac_dist import specs
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core import specs
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.monomials import make_terms, products, steady_product
 from isac_dist.features.base import Context, Features, Matrix, sparse_rows
-from isac_dist.monomials import make_terms, products, steady_product
 
 JOINT_STATES = 1024
 

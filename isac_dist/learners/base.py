@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
-from isac_dist.estimators.answer import Answer
-from isac_dist.options import CODE_OPTIONS, Options
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.references import is_object_label
+from isac_dist.offpolicy.value.answer import Answer
+from isac_dist.offpolicy.window import Window
+from isac_dist.options.settings import CODE_OPTIONS, Options
 from isac_dist.policies.base import Policy
 from isac_dist.policies.catalogue import make_policy
-from isac_dist.references import is_object_label
-from isac_dist.window import Window
 
 State: TypeAlias = Mapping[str, Array]
 """Everything that a learner carries between steps. Its "parameters" are the run's result so far."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.errors import InputError
-from isac_dist.estimators.answer import Answer
+from isac_dist.core.errors import InputError
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
-from isac_dist.options import Budget
-from isac_dist.window import Window
+from isac_dist.offpolicy.value.answer import Answer
+from isac_dist.offpolicy.window import Window
+from isac_dist.options.settings import Budget
 
 _BATCH = 1000
 

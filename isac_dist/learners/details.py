@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.weights import normalised
-from isac_dist.window import Weighted, Window
+from isac_dist.core.arrays import Array
+from isac_dist.offpolicy.weights import normalised
+from isac_dist.offpolicy.window import Weighted, Window
 
 _PROFILE_EVERY = 10
 _OFFSETS = np.array([-1.5, -1, -0.5, 0, 0.5, 1, 1.5])  # In deviations of an episode's log-weight.

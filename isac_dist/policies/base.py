@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.compiling import compile_function
-from isac_dist.episodes import Decisions
-from isac_dist.errors import InputError
-from isac_dist.spaces import Space
-from isac_dist.streams import uniform
+from isac_dist.core.arrays import Array
+from isac_dist.core.compiling import compile_function
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
+from isac_dist.core.streams import uniform
 
 # Up to this many observation-action pairs, a policy is evaluated once on all of them and then looked up.
 MAX_PAIRS = 16_384

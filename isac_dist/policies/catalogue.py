@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist import specs
-from isac_dist.errors import InputError
-from isac_dist.monomials import MAX_TERMS, Terms, make_terms, products
+from isac_dist.core import specs
+from isac_dist.core.errors import InputError
+from isac_dist.core.monomials import MAX_TERMS, Terms, make_terms, products
+from isac_dist.core.references import is_object_label, is_reference, resolve
+from isac_dist.core.spaces import Space
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.custom import CustomFamily
@@ -17,8 +19,6 @@ from isac_dist.policies.given import GivenFirstAction
 from isac_dist.policies.mixed import Mixed
 from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Linear, Table, Threshold
-from isac_dist.references import is_object_label, is_reference, resolve
-from isac_dist.spaces import Space
 
 MAX_PARAMETERS = 1_000_000
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
 from isac_dist.policies.base import MAX_PAIRS, Policy
 
 _DRAWS = 4000

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import Space
 from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.distributions import Distribution
 from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Network, Outputs, Table
 from isac_dist.policies.piecewise import PiecewisePolicy
-from isac_dist.spaces import Space
 
 
 class ComposedPolicy(PiecewisePolicy):

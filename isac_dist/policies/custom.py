@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from isac_dist.arrays import Array
-from isac_dist.compiling import (
+from isac_dist.core.arrays import Array
+from isac_dist.core.compiling import (
     TOLERANCE,
     Allowance,
     CompilingError,
@@ -19,13 +19,13 @@ from isac_dist.compiling import (
     is_ours,
     refusal_explained,
 )
-from isac_dist.episodes import Decisions
-from isac_dist.errors import InputError, describe
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.errors import InputError, describe
+from isac_dist.core.references import is_users_fault
+from isac_dist.core.spaces import Space
+from isac_dist.core.streams import Streams, reseed, uniform
 from isac_dist.policies.base import Linearisation, Sampler
 from isac_dist.policies.piecewise import PiecewisePolicy
-from isac_dist.references import is_users_fault
-from isac_dist.spaces import Space
-from isac_dist.streams import Streams, reseed, uniform
 
 _GREEDY_DRAWS = 1000
 _LARGE_PRIME = 1_000_003  # Above the rows of a piece, so that its multiples visit each row once.

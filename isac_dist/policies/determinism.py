@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
 from isac_dist.policies.base import Policy
 from isac_dist.policies.custom import CustomFamily
 from isac_dist.policies.given import GivenFirstAction
-from isac_dist.spaces import Space
 
 _PROBES = 2000  # A sound policy passes at one of the first few, so only a faulty one pays for all.
 _NUDGE = 1e-6  # Relative to a parameter, as in its finite differences.

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from isac_dist.arrays import Array, offsets_of
-from isac_dist.compiling import kernel
-from isac_dist.episodes import Decisions
-from isac_dist.spaces import Space
-from isac_dist.streams import uniform
+from isac_dist.core.arrays import Array, offsets_of
+from isac_dist.core.compiling import kernel
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import Space
+from isac_dist.core.streams import uniform
 
 
 class Distribution(Protocol):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import log_ndtr
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
-from isac_dist.spaces import MAX_EXACT, Space
-from isac_dist.streams import normal
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import MAX_EXACT, Space
+from isac_dist.core.streams import normal
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 # A whole number's interval that is narrower than this, in deviations, has its density for its probability, to

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
 from isac_dist.policies.base import Linearisation, Policy, Sampler
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import Space
 from isac_dist.policies.distributions import Softmax, draw_softmax
 from isac_dist.policies.gaussian import Gaussian, draw_gaussian
-from isac_dist.spaces import Space
 
 
 class Mixed:

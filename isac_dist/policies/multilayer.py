@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array, typical
-from isac_dist.monomials import Terms, expand, steady_product
+from isac_dist.core.arrays import Array, typical
+from isac_dist.core.monomials import Terms, expand, steady_product
 from isac_dist.policies.networks import Outputs
 
 

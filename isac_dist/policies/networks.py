@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.monomials import Terms, expand, steady_product
-from isac_dist.spaces import Space
+from isac_dist.core.arrays import Array
+from isac_dist.core.monomials import Terms, expand, steady_product
+from isac_dist.core.spaces import Space
 
 
 class Outputs(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
 from isac_dist.policies.base import Linearisation, Policy
 
 _PIECE = 2**17  # Numbers computed at a time: they stay in the processor's cache.

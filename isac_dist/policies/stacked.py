@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions
-from isac_dist.monomials import Terms, steady_product
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.monomials import Terms, steady_product
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.networks import Linear

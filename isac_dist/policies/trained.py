@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist import destinations
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core import destinations
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.references import is_object_label
 from isac_dist.policies.catalogue import is_built_in, make_policy
-from isac_dist.references import is_object_label
 
 _FORMAT = "isac-dist policy 1"
 _SAVED_POLICY = destinations.Kind("a saved policy", rb'\s*\{\s*"format":\s*"isac-dist policy ')

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import scipy
 
-from isac_dist.arrays import Array
-from isac_dist.errors import IsacError
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import IsacError
 from isac_dist.policies.base import Policy
 
 _MOST_PRODUCTS = 3 * 10**9  # The multiplications that value iteration may take: a second or two.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.errors import is_library
+from isac_dist.core.errors import is_library
 from isac_dist.problems.loading import Problem
 
 _NAMED_DEPTH = 3  # Parts are told apart this far down, as in `step.shop.demand`.

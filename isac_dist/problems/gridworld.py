@@ -4,7 +4,7 @@ Approximation" (section 5): from the centre to one of four corners, two worth 1 
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.simulator import Simulator
 

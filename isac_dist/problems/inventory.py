@@ -8,8 +8,8 @@ import math
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import MAX_EPISODE_STEPS
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import MAX_EPISODE_STEPS
 from isac_dist.policies.custom import CustomPolicy
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.simulator import Simulator

@@ -8,11 +8,11 @@ from typing import Any
 
 import gymnasium
 
-from isac_dist import references
-from isac_dist.errors import InputError, describe, nearest
+from isac_dist.core import references
+from isac_dist.core.errors import InputError, describe, nearest
+from isac_dist.core.spaces import Space
 from isac_dist.problems.exact import Exact
 from isac_dist.problems.simulator import PlainEnv, Simulator
-from isac_dist.spaces import Space
 
 BUILT_IN = ("queue", "gridworld", "inventory", "lqr")
 

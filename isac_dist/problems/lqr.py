@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.spaces import Box
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import MAX_EPISODE_STEPS
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import MAX_EPISODE_STEPS
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.networks import Linear

@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium
 
-from isac_dist.errors import InputError
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
 from isac_dist.problems.exact import Exact
-from isac_dist.spaces import Space
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.compiling import TOLERANCE, Allowance, differs
-from isac_dist.episodes import Episodes
-from isac_dist.errors import describe
-from isac_dist.references import is_users_fault
+from isac_dist.core.arrays import Array
+from isac_dist.core.compiling import TOLERANCE, Allowance, differs
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import describe
+from isac_dist.core.references import is_users_fault
 
 # In a chaotic system, rounding grows from step to step, while a real difference is a jump. Once gradual
 # drift is large, the rest of the episode proves nothing.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.compiling import compile_function, refusal_explained
+from isac_dist.core.arrays import Array
+from isac_dist.core.compiling import compile_function, refusal_explained
+from isac_dist.core.spaces import Space
+from isac_dist.core.streams import Streams, begin_episode
 from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.simulator import Simulator
 from isac_dist.rollout.record import Buffers
-from isac_dist.spaces import Space
-from isac_dist.streams import Streams, begin_episode
 
 
 class CompiledPlayer:

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.compiling import CompilingError, differs, is_ours
-from isac_dist.episodes import FIRST_SPARE_RESET, Decisions, Episodes
-from isac_dist.errors import EpisodeError, InputError, describe
+from isac_dist.core.arrays import Array
+from isac_dist.core.compiling import CompilingError, differs, is_ours
+from isac_dist.core.episodes import FIRST_SPARE_RESET, Decisions, Episodes
+from isac_dist.core.errors import EpisodeError, InputError, describe
+from isac_dist.core.references import is_rays_exit, is_users_fault
+from isac_dist.core.streams import Streams
 from isac_dist.policies.base import Policy, Sampler
 from isac_dist.problems.loading import Problem
-from isac_dist.references import is_rays_exit, is_users_fault
 from isac_dist.rollout.comparison import Comparison
 from isac_dist.rollout.compiled import CompiledPlayer
 from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, Buffers, LogProbs
 from isac_dist.rollout.stepped import SteppedPlayer
-from isac_dist.streams import Streams
 
 _STINT_SECONDS = 0.005
 

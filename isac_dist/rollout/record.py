@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import MAX_EPISODE_STEPS, PER_STEP, Decisions, Episodes
-from isac_dist.errors import EpisodeError
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import MAX_EPISODE_STEPS, PER_STEP, Decisions, Episodes
+from isac_dist.core.errors import EpisodeError
 from isac_dist.problems.loading import Problem
 
 MAX_EPISODES_AT_ONCE = 4096

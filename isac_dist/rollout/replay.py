@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import ATTEMPT_STRIDE, Episodes
-from isac_dist.errors import describe
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
+from isac_dist.core.errors import describe
 from isac_dist.policies.base import Policy
 from isac_dist.rollout.pacing import Stalled
 

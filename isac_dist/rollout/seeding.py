@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
-from isac_dist.errors import is_library
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import is_library
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.player import Player
 

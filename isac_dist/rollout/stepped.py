@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import MASK
+from isac_dist.core.streams import Streams
 from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.record import Buffers
-from isac_dist.spaces import MASK
-from isac_dist.streams import Streams
 
 _NO_MASK = np.empty(0, bool)
 

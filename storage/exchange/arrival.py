@@ -7,15 +7,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from isac_dist.errors import InputError
-from isac_dist.storage import codec, schema, steps_table
-from isac_dist.storage.database import Database, Row, insert_rows
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.assemble import Assembled
 from isac_dist.storage.exchange.facts import Facts
-from isac_dist.storage.reader import RunReader, list_runs
-from isac_dist.storage.records import IMPORTED, RunRecord, require_name
-from isac_dist.storage.tables import pages
-from isac_dist.storage.writer import chunk_row, insert_episodes
+from isac_dist.storage.store import codec, schema, steps_table
+from isac_dist.storage.store.database import Database, Row, insert_rows
+from isac_dist.storage.store.reader import RunReader, list_runs
+from isac_dist.storage.store.records import IMPORTED, RunRecord, require_name
+from isac_dist.storage.store.tables import pages
+from isac_dist.storage.store.writer import chunk_row, insert_episodes
 
 _STEPS_A_CHUNK = 50_000
 _BYTES_A_CHUNK = 2**21

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
-from isac_dist.errors import InputError
-from isac_dist.spaces import Space
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
 from isac_dist.storage.exchange.boundaries import with_episodes
 from isac_dist.storage.exchange.facts import Category, Facts
 from isac_dist.storage.exchange.inference import infer_facts

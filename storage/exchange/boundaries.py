@@ -6,8 +6,8 @@ import logging
 import numpy as np
 import pyarrow as pa
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.clock import IN_ROW_ORDER
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import is_later

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isac_dist.errors import InputError, nearest
+from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.exchange import numerals
 from isac_dist.storage.exchange.hints import Names
 from isac_dist.storage.exchange.log import Column, Place, cell_error, is_text, without_blanks

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import MAX_EPISODE_STEPS
-from isac_dist.errors import InputError
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import MAX_EPISODE_STEPS
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import categories, clock, numerals, rllib
 from isac_dist.storage.exchange.facts import Category, Facts
 from isac_dist.storage.exchange.hints import Hints
@@ -27,7 +27,7 @@ from isac_dist.storage.exchange.log import (
 from isac_dist.storage.exchange.roles import LABELS, VECTORS, Roles
 
 
-class Table(NamedTuple):
+class FileTable(NamedTuple):
     """What a reader found in its file."""
 
     source: str
@@ -40,7 +40,7 @@ class Table(NamedTuple):
     delimiter: str = ","
 
 
-def log_of(table: Table, hints: Hints) -> Log:
+def log_of(table: FileTable, hints: Hints) -> Log:
     source, place = table.source, table.place
     columns = {
         role: [part for i in places for part in _parts(Column(table.header[i], bare(table.column(i))), place)]

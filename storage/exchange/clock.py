@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.storage.exchange import numerals
 from isac_dist.storage.exchange.log import Column, Place, cell_error, is_text
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from isac_dist.errors import InputError
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import rllib
-from isac_dist.storage.exchange.cells import Table, log_of
+from isac_dist.storage.exchange.cells import FileTable, log_of
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
 from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import Log, Place, require_room
@@ -52,7 +52,7 @@ def read_table(
     stated = (table.schema.metadata or {}).get(METADATA_KEY.encode())
     facts = stated and Facts.parse(stated, source)
     place = place or (lambda row: f"{source}, row {row + 1}")
-    return log_of(Table(source, header, roles, table.column, place, facts), hints)
+    return log_of(FileTable(source, header, roles, table.column, place, facts), hints)
 
 
 def _read_writes(source: Path, paths: list[Path], hints: Hints) -> list[list[_File]]:

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
-from isac_dist.storage.exchange.cells import Table, log_of
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.storage.exchange.cells import FileTable, log_of
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, require_room, without_blanks
@@ -59,7 +59,7 @@ def read_csv(path: Path, opening: str, hints: Hints) -> Log:
         return f"{path}, row {rows[row]}"
 
     facts = _facts(facts_file(path))
-    return log_of(Table(str(path), header.names, roles, column, place, facts, header.delimiter), hints)
+    return log_of(FileTable(str(path), header.names, roles, column, place, facts, header.delimiter), hints)
 
 
 def _facts(file: Path) -> Facts | None:

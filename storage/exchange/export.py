@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from isac_dist import destinations
-from isac_dist.destinations import Kind
-from isac_dist.errors import InputError
+from isac_dist.core import destinations
+from isac_dist.core.destinations import Kind
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import minari_out, outgoing
 from isac_dist.storage.exchange.delimited import facts_file
 from isac_dist.storage.exchange.files import FORMATS

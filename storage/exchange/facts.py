@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from isac_dist.errors import InputError
-from isac_dist.spaces import MAX_WIDTH, Space
-from isac_dist.storage.records import RunRecord
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import MAX_WIDTH, Space
+from isac_dist.storage.store.records import RunRecord
 
 METADATA_KEY = "isac"
 

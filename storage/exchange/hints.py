@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from isac_dist.errors import InputError
+from isac_dist.core.errors import InputError
 
 Names = Mapping[str, Sequence[str]]
 GivenNames = Mapping[str, str | Sequence[str] | None] | Sequence[str]

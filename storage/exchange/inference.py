@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.spaces import Description
+from isac_dist.core.arrays import Array
+from isac_dist.core.spaces import SpaceDescription
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import Order
@@ -35,7 +35,7 @@ def _levels(log: Log, role: str) -> Array:
     return levels
 
 
-def _space(parts: list[Array], levels: Array, choices: int = 0) -> Description:
+def _space(parts: list[Array], levels: Array, choices: int = 0) -> SpaceDescription:
     """Whole numbers count from 0 unless some are negative. Anything else is an unbounded box.
 
     Text beside such numbers makes a tuple, so that its categories are not taken for amounts.
@@ -51,7 +51,7 @@ def _space(parts: list[Array], levels: Array, choices: int = 0) -> Description:
     return {"type": "tuple", "parts": entries}
 
 
-def _discrete(low: Array, high: Array) -> Description:
+def _discrete(low: Array, high: Array) -> SpaceDescription:
     kind, shape = ("discrete", []) if len(low) == 1 else ("multi-discrete", [len(low)])
     return {
         "type": kind,
@@ -62,7 +62,7 @@ def _discrete(low: Array, high: Array) -> Description:
     }
 
 
-def _box(width: int, dtype: str) -> Description:
+def _box(width: int, dtype: str) -> SpaceDescription:
     unbounded: list[Any] = [None] * width
     return {"type": "box", "shape": [width], "dtype": dtype, "low": unbounded, "high": unbounded}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from isac_dist.errors import InputError
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import columnar
 from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import Log, require_room

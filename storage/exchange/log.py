@@ -9,8 +9,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError, nearest
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.exchange.facts import Category, Facts
 
 BYTES_A_NUMBER = 40

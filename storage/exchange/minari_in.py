@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
-from isac_dist.spaces import Description
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import SpaceDescription
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
 from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, matrix, require_room
@@ -143,7 +143,9 @@ def _infos(episode: Any, renamed: Names, folder: Path) -> dict[str, str]:
     return {role: names[places[0]] for role, places in roles.items()}
 
 
-def _steps(episode: Any, seen: Description, done: Description, infos: Mapping[str, str]) -> dict[str, Array]:
+def _steps(
+    episode: Any, seen: SpaceDescription, done: SpaceDescription, infos: Mapping[str, str]
+) -> dict[str, Array]:
     observations = _flat(episode["observations"], seen)
     steps = {role: _rows(episode[_NAMES[role]]) for role in ("reward", "terminated", "truncated")}
     steps |= {"observation": observations[:-1], "next_observation": observations[1:]}
@@ -156,7 +158,7 @@ def _steps(episode: Any, seen: Description, done: Description, infos: Mapping[st
     return steps
 
 
-def _flat(value: Any, space: Description) -> Array:
+def _flat(value: Any, space: SpaceDescription) -> Array:
     if "parts" not in space:
         return _rows(value)
     places = range(len(space["parts"]))

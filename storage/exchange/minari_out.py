@@ -8,13 +8,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
-from isac_dist.spaces import Description
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.spaces import SpaceDescription
 from isac_dist.storage.exchange.facts import METADATA_KEY
 from isac_dist.storage.exchange.minari_spaces import to_minari
 from isac_dist.storage.exchange.outgoing import Outgoing
-from isac_dist.storage.tables import on_last_steps
+from isac_dist.storage.store.tables import on_last_steps
 
 _FORMAT_VERSION = "0.5.0"  # Minari opens the versions that it knows, so the oldest with this layout.
 
@@ -46,7 +46,7 @@ def write_minari(run: Outgoing, steps_path: Path, metadata_path: Path, dataset: 
     metadata_path.write_text(json.dumps(metadata), "utf-8")
 
 
-def _put_episode(group: Any, episode: Episodes, seen: Description, done: Description) -> None:
+def _put_episode(group: Any, episode: Episodes, seen: SpaceDescription, done: SpaceDescription) -> None:
     _put(group, "observations", np.vstack([episode.observations, episode.last_observations]), seen)
     _put(group, "actions", episode.actions, done)
     group["rewards"] = episode.rewards
@@ -59,7 +59,7 @@ def _put_episode(group: Any, episode: Episodes, seen: Description, done: Descrip
         )
 
 
-def _put(group: Any, name: str, rows: Array, space: Description) -> Array:
+def _put(group: Any, name: str, rows: Array, space: SpaceDescription) -> Array:
     """Write the value at the front of each row, and return the rest of the rows."""
     if "parts" not in space:
         size = len(space["low"])

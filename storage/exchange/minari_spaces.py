@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.errors import InputError
-from isac_dist.spaces import MAX_DEPTH, MAX_WIDTH, Description
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import MAX_DEPTH, MAX_WIDTH, SpaceDescription
 
 
-def from_minari(space: dict[str, Any], depth: int = 0) -> Description:
+def from_minari(space: dict[str, Any], depth: int = 0) -> SpaceDescription:
     if depth > MAX_DEPTH:
         raise InputError(f"a space is nested more than {MAX_DEPTH} levels deep")
     match space["type"]:
@@ -32,7 +32,7 @@ def from_minari(space: dict[str, Any], depth: int = 0) -> Description:
     raise InputError(f"Minari's space {space['type']} is not supported")
 
 
-def to_minari(description: Description) -> dict[str, Any]:
+def to_minari(description: SpaceDescription) -> dict[str, Any]:
     if "parts" in description:
         parts = list(map(to_minari, description["parts"]))
         if description["type"] == "tuple":
@@ -53,7 +53,7 @@ def to_minari(description: Description) -> dict[str, Any]:
     return {"type": "MultiDiscrete", "dtype": dtype, "start": start, "nvec": counts}
 
 
-def _leaf(kind: str, dtype: str, low: Any, high: Any) -> Description:
+def _leaf(kind: str, dtype: str, low: Any, high: Any) -> SpaceDescription:
     if low.size > MAX_WIDTH:
         raise InputError(f"a space may hold at most {MAX_WIDTH:,} numbers, not {low.size:,}")
     bounds = [

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isac_dist.arrays import Array, offsets_of
-from isac_dist.episodes import MAX_EPISODE_STEPS
-from isac_dist.errors import InputError
+from isac_dist.core.arrays import Array, offsets_of
+from isac_dist.core.episodes import MAX_EPISODE_STEPS
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.clock import IN_ROW_ORDER
 from isac_dist.storage.exchange.log import Log
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from isac_dist.episodes import Episodes
-from isac_dist.errors import InputError
-from isac_dist.storage import tables
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import spreadsheet
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
-from isac_dist.storage.reader import RunReader
-from isac_dist.storage.records import ALL_EPISODES
+from isac_dist.storage.store import tables
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import ALL_EPISODES
 
 _BYTES_AT_ONCE = 2**24
 

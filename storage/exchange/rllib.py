@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from isac_dist.arrays import Array
-from isac_dist.errors import InputError
-from isac_dist.spaces import Space
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
 from isac_dist.storage.exchange import numerals
 from isac_dist.storage.exchange.log import Column, Log, is_text
 

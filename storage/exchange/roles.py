@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 
-from isac_dist.errors import InputError, nearest
+from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.exchange.hints import Names
 
 Roles = dict[str, list[int]]

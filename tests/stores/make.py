@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import isac_dist as isac
-from isac_dist.storage.location import Location
+from isac_dist.storage.store.location import Location
 from tests.postgres import Postgres, find_binaries
 from tests.test_format import digest
 

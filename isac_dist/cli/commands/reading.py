@@ -7,7 +7,7 @@ import typer
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
 from isac_dist.cli.parameters import option
-from isac_dist.errors import InputError
+from isac_dist.core.errors import InputError
 
 Csv = Annotated[bool, option("Print CSV on stdout.", "--csv")]
 

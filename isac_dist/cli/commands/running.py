@@ -12,7 +12,7 @@ import typer
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
 from isac_dist.cli.parameters import option
-from isac_dist.errors import Interrupted
+from isac_dist.core.errors import Interrupted
 
 
 def run(
@@ -134,7 +134,7 @@ def resume(
     """Continue a run. Budgets are totals; with none, the run's own stands."""
     options = dict(locals())
     if handover:
-        from isac_dist.actors.jobs import accept
+        from isac_dist.actors.placement.jobs import accept
 
         options["handover"] = accept(name, handover)
         options["store"] = options["handover"].store
@@ -163,8 +163,8 @@ def _work(function: Callable[..., Any], as_json: bool, **options: Any) -> None:
 
 def _interrupted(name: str, as_json: bool, options: dict[str, Any]) -> NoReturn:
     from isac_dist.cli.summary import print_run
-    from isac_dist.config import with_config
-    from isac_dist.storage.location import Location
+    from isac_dist.options.config import with_config
+    from isac_dist.storage.store.location import Location
 
     given = with_config(options)
     where = ["--store", str(Location.of(given["store"]))] if "store" in given else []

@@ -6,7 +6,7 @@ from typing import Annotated
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
 from isac_dist.cli.parameters import option
-from isac_dist.errors import InputError, IsacError
+from isac_dist.core.errors import InputError, IsacError
 
 
 def delete(

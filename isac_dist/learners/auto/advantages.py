@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.estimators.td import accumulate_back
-from isac_dist.learners.auto.critic import Critic, Values
-from isac_dist.learners.auto.sample import Sample, Weights
+from isac_dist.core.arrays import Array
+from isac_dist.learners.auto.critic import RidgeCritic, StepValues
+from isac_dist.learners.auto.sample import WeightedSteps, Weights
+from isac_dist.offpolicy.estimators.td import accumulate_back
 
 
 class Advantages(NamedTuple):
@@ -26,13 +26,13 @@ class Advantages(NamedTuple):
 
 
 def bootstrapped(
-    sample: Sample, critic: Critic, values: Values, weights: Weights, lambda_: float
+    sample: WeightedSteps, critic: RidgeCritic, values: StepValues, weights: Weights, lambda_: float
 ) -> Advantages:
     estimates = critic.advantages(values, weights, lambda_)
     return Advantages(weights.steps, sample.centred(estimates, weights.steps))
 
 
-def whole_returns(sample: Sample, values: Values, episode_weights: Array) -> Advantages:
+def whole_returns(sample: WeightedSteps, values: StepValues, episode_weights: Array) -> Advantages:
     """The critic is only a baseline here, and so is the other episodes' mean at the same time."""
     episodes = sample.episodes
     weights = np.repeat(episode_weights, episodes.lengths) * sample.discounts

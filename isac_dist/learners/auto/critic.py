@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array, typical
-from isac_dist.estimators.lstd import accumulate
-from isac_dist.estimators.td import accumulate_back
+from isac_dist.core.arrays import Array, typical
+from isac_dist.core.monomials import count_products
+from isac_dist.core.spaces import Space
 from isac_dist.features import Context, Matrix, make_features, rows_of
 from isac_dist.features.base import side_by_side
 from isac_dist.features.families import JOINT_STATES
-from isac_dist.learners.auto.sample import Sample, Weights
-from isac_dist.monomials import count_products
-from isac_dist.spaces import Space
+from isac_dist.learners.auto.sample import WeightedSteps, Weights
+from isac_dist.offpolicy.estimators.td import accumulate_back
+from isac_dist.offpolicy.lstd import accumulate
 
 _FOLDS = 6
 _RIDGES = (0.03, 1.0, 30.0, 1000.0)
@@ -26,7 +26,7 @@ _STOPS_IF_TRUSTED, _STOPS_OTHERWISE = 2.0, 20.0
 _SMOOTH_PENALTY, _SMOOTH_STEPS = 0.4, 5000
 
 
-class Values(NamedTuple):
+class StepValues(NamedTuple):
     """For each step: V(sₜ), and V(sₜ₊₁), which is zero after termination but not at a time limit."""
 
     now: Array
@@ -46,7 +46,7 @@ def can_be_exact(space: Space) -> bool:
     return (space.count or np.inf) <= JOINT_STATES
 
 
-class Critic:
+class RidgeCritic:
     """It stands for a continuing task, in which a time limit is a small chance of stopping at each step.
 
     A critic fitted to the very episode that it judges has seen that episode's luck, and with little data
@@ -54,7 +54,7 @@ class Critic:
     """
 
     def __init__(
-        self, sample: Sample, relevance: Array, source: Any, time_limit: int | None, trusted: bool
+        self, sample: WeightedSteps, relevance: Array, source: Any, time_limit: int | None, trusted: bool
     ) -> None:
         self._sample, self.trusted, episodes = sample, trusted, sample.episodes
         cut_short = episodes.truncated & ~episodes.terminated
@@ -87,7 +87,7 @@ class Critic:
         self._fold = np.repeat(np.arange(len(episodes)) % self._folds, episodes.lengths + 1)
         self.ridge: float | None = None
 
-    def fit(self, weights: Weights) -> Values:
+    def fit(self, weights: Weights) -> StepValues:
         """The first fit also chooses the ridge that best predicts the returns of unseen episodes."""
         lambda_, ratios = (0.0, weights.ratios) if self.trusted else (_LAMBDA, weights.own_ratios)
         size, carries = len(self._penalties), self.gamma * lambda_ * np.minimum(ratios, 1)
@@ -112,7 +112,7 @@ class Critic:
         self.ridge = _RIDGES[best]
         return fits[best]
 
-    def advantages(self, values: Values, weights: Weights, lambda_: float) -> Array:
+    def advantages(self, values: StepValues, weights: Weights, lambda_: float) -> Array:
         """δₜ + Σₖ (γλ)ᵏ ρₜ₊ₖ δₜ₊ₖ. Under a right critic each later term has mean zero, whoever played it."""
         errors = self._sample.episodes.rewards + self.gamma * values.next - values.now
         carries = self.gamma * lambda_ * ~self._sample.last
@@ -120,10 +120,10 @@ class Critic:
             errors + carries * np.roll(accumulate_back(self._sample.expected(errors, weights), carries), -1)
         )
 
-    def _solve(self, systems: Array, ridge: float) -> Values:
+    def _solve(self, systems: Array, ridge: float) -> StepValues:
         solutions = np.linalg.solve(np.diag(ridge * self._penalties) - systems[:, :, :-1], systems[:, :, -1:])
         values = (self._features @ solutions[:, :, 0].T)[np.arange(len(self._fold)), self._fold]
-        return Values(values[self._steps], values[self._steps + 1] * self._goes_on)
+        return StepValues(values[self._steps], values[self._steps + 1] * self._goes_on)
 
 
 def _prepared(matrix: Matrix, parts: tuple[int, ...], counted: Array) -> tuple[Matrix, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 
 _CONFLICT = 6.5
 

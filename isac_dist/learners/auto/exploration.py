@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.learners.auto.geometry import Geometry
-from isac_dist.learners.auto.sample import Sample
+from isac_dist.learners.auto.sample import WeightedSteps
 
 _EXPLORATION = 0.25  # The explorer's divergence from the playing policy, for each step.
 _FARTHEST = 0.5  # Of the initial policy's, whose episodes would tell little of the states that now matter.
@@ -17,7 +17,7 @@ _CONVICTION = 3.0
 _CURIOSITY = 4.0
 
 
-def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
+def explorer(sample: WeightedSteps, parameters: Array, initial: Array) -> Array:
     """A policy on the way back to the initial one, so that no action stops being tried.
 
     A table instead takes each action with an added chance that falls as one over its tries.
@@ -41,7 +41,7 @@ def explorer(sample: Sample, parameters: Array, initial: Array) -> Array:
     return np.asarray(parameters + near * (initial - parameters))
 
 
-def scouts(sample: Sample, parameters: Array, shape: Geometry, rng: np.random.Generator) -> Array:
+def scouts(sample: WeightedSteps, parameters: Array, shape: Geometry, rng: np.random.Generator) -> Array:
     """Opposite pairs of random policies nearby, for as long as every episode has earned the same.
 
     Noise in single actions averages out, while a changed policy goes somewhere new.
@@ -55,7 +55,7 @@ def scouts(sample: Sample, parameters: Array, shape: Geometry, rng: np.random.Ge
     )
 
 
-def keep_open(sample: Sample, logits: Array, initial: Array) -> Array:
+def keep_open(sample: WeightedSteps, logits: Array, initial: Array) -> Array:
     """Beside a state's favourite, a table loses confidence in an action only as that action is tried."""
     tries = sample.tries()
     moved = (logits - initial).reshape(tries.shape)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array, typical
-from isac_dist.episodes import Decisions
-from isac_dist.learners.auto.sample import Sample
+from isac_dist.core.arrays import Array, typical
+from isac_dist.core.episodes import Decisions
+from isac_dist.core.spaces import Space
+from isac_dist.learners.auto.sample import WeightedSteps
 from isac_dist.policies.base import Linearisation, Policy
-from isac_dist.spaces import Space
 
 _DAMPING = 0.04
 _EARLY_STEPS = 250  # While the steps are few, damping is higher by this over their count.
@@ -31,7 +31,7 @@ class Geometry(NamedTuple):
     """How far each parameter may move in one step."""
 
 
-def geometry(sample: Sample, parameters: Array, initial: Array, weights: Array) -> Geometry:
+def geometry(sample: WeightedSteps, parameters: Array, initial: Array, weights: Array) -> Geometry:
     """`weights` are the steps'. Scaling an observation's column changes no step that results."""
     if sample.policy.is_table:
         return _of_table(sample, weights)
@@ -60,7 +60,7 @@ def geometry(sample: Sample, parameters: Array, initial: Array, weights: Array) 
     )
 
 
-def _of_table(sample: Sample, weights: Array) -> Geometry:
+def _of_table(sample: WeightedSteps, weights: Array) -> Geometry:
     """A logit's natural gradient is its action's advantage, which is shrunk if that had few tries."""
     shares, tries = sample.by_pair(sample.gather(weights)), sample.tries().ravel()
     scale = np.sqrt(tries / (tries + _PSEUDO_COUNT) / np.maximum(shares, _TINY))

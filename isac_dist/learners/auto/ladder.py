@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.learners.auto import evidence
 from isac_dist.learners.auto.update import Position
 from isac_dist.learners.base import State

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Episodes
-from isac_dist.estimators import importance
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
 from isac_dist.features import Context, make_features
 from isac_dist.learners.auto import exploration, ladder, setbacks, stopping
-from isac_dist.learners.auto.critic import Critic, can_be_exact, default_critic
-from isac_dist.learners.auto.sample import Sample
+from isac_dist.learners.auto.critic import RidgeCritic, can_be_exact, default_critic
+from isac_dist.learners.auto.sample import WeightedSteps
 from isac_dist.learners.auto.update import Position, Update
 from isac_dist.learners.base import Diagnostics, Plan, State, Task
 from isac_dist.learners.details import details
-from isac_dist.options import Budget
-from isac_dist.weights import normalised
-from isac_dist.window import Window
+from isac_dist.offpolicy.estimators import importance
+from isac_dist.offpolicy.weights import normalised
+from isac_dist.offpolicy.window import Window
+from isac_dist.options.settings import Budget
 
 _GROWTH = 0.1  # A batch's steps, as a share of those that the learner uses.
 _LEAST_BATCH = 4
@@ -77,7 +77,7 @@ class AutoLearner:
         new_steps, played = int(window.episodes.lengths[is_new].sum()), returns[_main_share(window, is_new)]
         state = self._after_batch(state, window, new_steps, played)
         playing, weighted = state["playing"], window.weigh(state["playing"])
-        sample = Sample(self._task.policy, self._recent(window.episodes), options.gamma)
+        sample = WeightedSteps(self._task.policy, self._recent(window.episodes), options.gamma)
         update = self._update(state, window, sample)
         position = update.at(playing)
         trust, lambda_ = (
@@ -137,17 +137,17 @@ class AutoLearner:
         first = int(np.searchsorted(episodes.offsets, episodes.steps - self._most_steps))
         return episodes.part(min(first, max(len(episodes) - _LEAST_BATCH, 0)), len(episodes))
 
-    def _update(self, state: State, window: Window, sample: Sample) -> Update:
+    def _update(self, state: State, window: Window, sample: WeightedSteps) -> Update:
         def episode_weights(parameters: Array) -> Array:
             return normalised(window.weigh(parameters).log_weights[-len(sample.episodes) :])
 
         relevance = sample.weigh(sample.log_probs(state["playing"])).relevance
-        critic = Critic(
+        critic = RidgeCritic(
             sample, relevance, self._task.given("features"), self._task.time_limit, bool(state["trusted"])
         )
         return Update(sample, critic, state["initial"], episode_weights)
 
-    def _moved(self, state: State, sample: Sample, move: Array, correlations: Array) -> State:
+    def _moved(self, state: State, sample: WeightedSteps, move: Array, correlations: Array) -> State:
         policy, initial = self._task.policy, state["initial"]
         noise, held, move = slice(len(move) - policy.log_deviations, None), state["held"].copy(), move.copy()
         move[noise], held[noise] = exploration.hold_noise(
@@ -165,7 +165,7 @@ class AutoLearner:
             "last_move": move,
         }
 
-    def _scouting(self, state: State, sample: Sample, position: Position) -> State:
+    def _scouting(self, state: State, sample: WeightedSteps, position: Position) -> State:
         rng = np.random.default_rng([self._options.seed, int(state["updates"])])
         return {"team": exploration.scouts(sample, state["playing"], position.geometry, rng)}
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
-from isac_dist.episodes import Decisions, Episodes
-from isac_dist.estimators.td import accumulate_back
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Decisions, Episodes
+from isac_dist.offpolicy.estimators.td import accumulate_back
 from isac_dist.policies.base import Policy
 
 _LARGEST_RATIO = 3.0
@@ -33,7 +33,7 @@ class Weights(NamedTuple):
     relevance: Array
 
 
-class Sample:
+class WeightedSteps:
     def __init__(self, policy: Policy, episodes: Episodes, gamma: float) -> None:
         self.policy, self.episodes, self.gamma = policy, episodes, gamma
         self.first = episodes.decisions.first

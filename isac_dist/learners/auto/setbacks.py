@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.learners.base import State
 
 _LEVEL = 0.03

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.learners.base import State
 
 _GROWTH = 1.5

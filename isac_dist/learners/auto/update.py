@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.arrays import Array
+from isac_dist.core.arrays import Array
 from isac_dist.learners.auto import evidence
 from isac_dist.learners.auto.advantages import Advantages, bootstrapped, whole_returns
-from isac_dist.learners.auto.critic import Critic
+from isac_dist.learners.auto.critic import RidgeCritic
 from isac_dist.learners.auto.geometry import Geometry, geometry
-from isac_dist.learners.auto.sample import Sample
+from isac_dist.learners.auto.sample import WeightedSteps
 
 # The rate of a step is _CAUTIOUS where groups of episodes disagree, and up to _BOLD more where they agree.
 _CAUTIOUS, _BOLD = 0.05, 0.5
@@ -44,7 +44,11 @@ class Position(NamedTuple):
 
 class Update:
     def __init__(
-        self, sample: Sample, critic: Critic, initial: Array, episode_weights: Callable[[Array], Array]
+        self,
+        sample: WeightedSteps,
+        critic: RidgeCritic,
+        initial: Array,
+        episode_weights: Callable[[Array], Array],
     ) -> None:
         self._sample, self._critic, self._initial = sample, critic, initial
         self._episode_weights, policy = episode_weights, sample.policy

@@ -1,0 +1,224 @@
+"""The loop of a run: hand out episodes, and have the learner update whenever a batch is whole."""
+
+import itertools
+import logging
+import math
+from collections import Counter, deque
+from typing import Any
+
+from isac_dist.actors.loop.backlog import Backlog, Piece
+from isac_dist.actors.loop.failures import FailureHandler
+from isac_dist.actors.loop.progress import Progress
+from isac_dist.actors.loop.time_budget import TimeBudget
+from isac_dist.actors.placement.pool import LEARNER, WorkerPool
+from isac_dist.actors.workers.messages import Learned, WorkerLost
+from isac_dist.actors.workers.probe import first_probe, probe_without
+from isac_dist.core.episodes import FIRST_CHECK, FIRST_SPARE_RESET
+from isac_dist.core.errors import EpisodeError, IsacError
+from isac_dist.learners.base import Task
+from isac_dist.options.settings import Budget
+from isac_dist.storage.store import failures
+from isac_dist.storage.store.ownership import LeaseHolder
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import Batch, Iteration
+
+MAX_TRIES = 3
+
+_PROBE_EPISODES = 3  # The least that a probe does, three resets and a step, takes no longer than these.
+
+_log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(
+        self, reader: RunReader, holder: LeaseHolder, task: Task, budget: Budget, handler: FailureHandler
+    ) -> None:
+        self._reader, self._holder, self._budget = reader, holder, budget
+        self._handler = handler
+        options = task.options
+        description = reader.record().description
+        self._options, self._costs = options, description["costs"]
+        self._last_episode = min(
+            budget.episodes or FIRST_CHECK, description.get("source", {}).get("episodes", FIRST_CHECK)
+        )
+        whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
+        self._played, updates = (whole.episodes, whole.iteration) if whole else (0, 0)
+        self._backlog = Backlog(self._latest.seconds / self._latest.episodes if self._latest else 0.0)
+        self._batches = deque[Batch]()
+        self._time = TimeBudget(lambda: holder.seconds, options, budget, reader.latest(2))
+        probed = "repeatable" in description or options.source is not None
+        self._probe = None if probed else first_probe(reader, task)
+        self._checking = self._spent = False
+        self._busy: dict[int, Piece | None] = {}
+        self._tries: Counter[int] = Counter()
+        planners = {
+            row.iteration + 1 + options.lag: row for row in reader.history(updates - options.lag, updates)
+        }
+        for batch in reader.batches_after(updates):
+            self._open(batch, planners.get(batch.iteration), resumed=True)
+
+    @property
+    def has_work(self) -> bool:
+        return self._can_update or self._can_play
+
+    def check(self, batch: Batch, numbers: range) -> None:
+        """Turn from learning to playing these episodes of a batch that only checks the result."""
+        self._checking = True
+        self._backlog.clear()
+        self._batches.clear()
+        self._queue_missing(batch, numbers)
+
+    def step(self, pool: WorkerPool, hand_out: bool = True) -> None:
+        """Give every idle worker something to do, then wait a moment for an answer."""
+        if hand_out and self.has_work:
+            self._hand_out(pool)
+        for worker, result in pool.wait(0.2):
+            self._receive(worker, result)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._busy)
+
+    def progress(self) -> Progress:
+        name, seconds = self._reader.name, self._holder.seconds
+        progress = Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
+        doing = "playing the final check" if self._checking else None
+        if self._probe and None in self._busy.values():
+            doing = "trying the simulator's seeds and resets"
+        return progress._replace(doing=doing, failures=self._handler.count)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._time.left_for_checking() if self._checking else self._time.left_for_learning()
+
+    @property
+    def _can_play(self) -> bool:
+        return bool(self._backlog) and self._backlog.episode_seconds < self._seconds_left
+
+    @property
+    def _can_update(self) -> bool:
+        whole = bool(self._batches) and self._backlog.is_finished(self._batches[0])
+        return whole and self._time.allows_update()
+
+    def _open(self, batch: Batch, planner: Iteration | None, resumed: bool = False) -> None:
+        """Queue the batch's episodes, as far as the budget reaches.
+
+        Only the update that planned it is asked, so that with a lag the end does not depend on timing.
+        """
+        budget, numbers = self._budget, self._within_budget(batch)
+        self._spent = bool(
+            self._spent
+            or batch.iteration > (budget.iterations or math.inf)
+            or (planner and planner.finished and not budget)
+            or (planner and planner.steps >= (budget.max_steps or math.inf))
+            or numbers.stop <= max(numbers.start, self._latest.episodes if self._latest else 0)
+        )
+        if self._spent:
+            return
+        self._batches.append(batch)
+        if self._options.source:
+            self._played += len(numbers)
+        elif resumed:
+            self._played += self._queue_missing(batch, numbers)
+        else:
+            self._backlog.add(Piece(batch, numbers))
+
+    def _queue_missing(self, batch: Batch, numbers: range, largest: float = math.inf) -> int:
+        """Queue those that are not stored, each skipped one by itself. Returns how many are stored."""
+        gaps = self._reader.missing(numbers)
+        attempts = failures.attempts(failures.listed(self._reader, numbers))
+        for gap in gaps:
+            skipped = [episode for episode in attempts if episode in gap]
+            edges = sorted({gap.start, gap.stop, *skipped, *(episode + 1 for episode in skipped)})
+            for start, stop in itertools.pairwise(edges):
+                self._backlog.add(Piece(batch, range(start, stop), largest, attempts.get(start, 0)))
+        return len(numbers) - sum(map(len, gaps))
+
+    def _within_budget(self, batch: Batch) -> range:
+        return range(batch.first_episode, min(batch.numbers.stop, self._last_episode))
+
+    def _hand_out(self, pool: WorkerPool) -> None:
+        simulators = pool.simulators()
+        idle = [worker for worker in simulators if worker not in self._busy]
+        if self._can_update and None not in self._busy.values():
+            stop = self._within_budget(self._batches[0]).stop
+            if not self._probe:
+                self._busy[LEARNER] = None
+                pool.submit(LEARNER, "learn", self._batches[0], stop, self._holder.seconds)
+            elif idle:
+                self._busy[idle[0]] = None
+                has_time = self._time.allows_update(after=_PROBE_EPISODES * self._backlog.episode_seconds)
+                episodes = min(self._probe.episodes, stop) if has_time else 0
+                order = self._probe._replace(episodes=episodes, seconds=self._holder.seconds)
+                pool.submit(idle.pop(0), "probe", order)
+        for worker in idle:
+            if not self._can_play:
+                break
+            piece = self._busy[worker] = self._backlog.take(len(simulators), self._seconds_left)
+            pool.submit(worker, "simulate", piece.batch, piece.numbers, piece.attempt)
+
+    def _receive(self, worker: int, result: Any) -> None:
+        piece = self._busy.pop(worker)
+        if isinstance(result, WorkerLost | EpisodeError):
+            self._recover(worker, piece, result)
+        elif isinstance(result, IsacError):
+            raise result
+        elif piece:
+            self._backlog.settle(piece, result)
+            self._played += len(piece.numbers)
+        elif isinstance(result, Learned):
+            self._batches.popleft()
+            self._tries.pop(LEARNER, None)
+            self._latest = result.row
+            self._time.note_update(result.row)
+            if result.next_batch:
+                self._open(result.next_batch, result.row)
+        else:
+            self._probe = None
+            for warning in result.warnings:
+                _log.warning("%s", warning)
+
+    def _recover(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
+        """A dead process names no episode, so its piece is retried in ever smaller ones."""
+        largest = piece.largest if piece else math.inf
+        if isinstance(fault, EpisodeError):
+            self._fail(piece, fault, self._tries_for(fault))
+        elif fault.with_node:
+            _log.warning("a worker was lost with its node; its unstored work is done again")
+        elif worker == LEARNER:
+            error = IsacError(f"the learner's process died ({fault.reason})")
+            if not self._may_try_again(LEARNER, error, MAX_TRIES):
+                raise error
+        elif piece is None or (len(piece.numbers) == 1 and self._reader.missing(piece.numbers)):
+            episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
+            self._fail(piece, EpisodeError(episode, self._handler.cause_of_death), MAX_TRIES)
+        else:
+            largest = len(piece.numbers) // 16
+            _log.warning("a simulator's process died; playing its unstored episodes again")
+        if piece:
+            self._played += self._queue_missing(piece.batch, piece.numbers, largest)
+            self._backlog.settle(piece)
+
+    def _tries_for(self, error: EpisodeError) -> int:
+        """Where failures are expected, one more try tells a passing fault from the episode's own."""
+        return 1 if not error.transient else 2 if self._handler.passes else MAX_TRIES
+
+    def _fail(self, piece: Piece | None, error: EpisodeError, tries: int) -> None:
+        if self._may_try_again(error.episode, error, tries):
+            return
+        if piece:
+            self._handler.handle(error, piece.attempt, piece.batch.iteration or None)
+        elif self._probe and self._handler.passes:
+            _log.warning("a trial of the simulator's seeds and resets is cut short: %s", error.cause)
+            self._probe = probe_without(self._probe, error.episode)
+        else:
+            raise self._handler.stop_probe(error)
+
+    def _may_try_again(self, subject: int, error: IsacError, tries: int) -> bool:
+        self._tries[subject] += 1
+        if self._tries[subject] >= tries:
+            del self._tries[subject]
+            return False
+        if subject == LEARNER or not self._handler.passes:
+            _log.warning("%s. Trying again.", str(error).rstrip("."))
+        return True

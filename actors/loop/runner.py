@@ -1,0 +1,70 @@
+"""Keeping a driver at work, and showing how it goes, until it has nothing left or is interrupted."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from isac_dist.actors.loop.driver import Driver
+from isac_dist.actors.loop.progress import Listener
+from isac_dist.actors.placement.pool import WorkerPool
+from isac_dist.storage.store.ownership import LeaseHolder
+from isac_dist.watchdog.interrupts import Interrupts
+from isac_dist.watchdog.slow_step import LONG_SECONDS, duration
+
+
+class Runner:
+    def __init__(
+        self,
+        driver: Driver,
+        start: Callable[[Callable[[], None] | None], WorkerPool],
+        holder: LeaseHolder,
+        interrupts: Interrupts,
+        listener: Listener | None,
+    ) -> None:
+        """`start` is given a way to show progress. A run with nothing to do starts no workers."""
+        self._driver = driver
+        self._start = start
+        self._holder = holder
+        self._interrupts = interrupts
+        self._listener = listener
+        self._pool: WorkerPool | None = None
+        self._showing = threading.Lock()
+
+    def work(self) -> None:
+        driver, interrupts = self._driver, self._interrupts
+        try:
+            if driver.has_work and not self._pool:
+                self._start_workers()
+            while (
+                self._pool
+                and not interrupts.overdue
+                and (driver.is_waiting or (driver.has_work and not interrupts.requested))
+            ):
+                self._holder.require_lease()
+                driver.step(self._pool, hand_out=not interrupts.requested)
+                self._show()
+        finally:
+            if interrupts.requested:
+                interrupts.stop_insisting()
+        interrupts.check()
+
+    def _start_workers(self) -> None:
+        self._pool = self._start(self._show if self._listener else None)
+        self._interrupts.install()
+        began = time.monotonic()
+        while not self._pool.simulators() and not self._interrupts.requested:
+            self._holder.require_lease()
+            self._pool.wait(0.2)
+            if (waited := time.monotonic() - began) > LONG_SECONDS:
+                self._show(f"the simulators have been starting for {duration(waited)}")
+        self._holder.start_clock()
+
+    def _show(self, delay: str | None = None) -> None:
+        """For any thread."""
+        with self._showing:
+            progress = self._driver.progress()
+            if self._pool and (step := self._pool.slowest()) and step.is_long:
+                delay = str(step)
+            self._holder.activity = doing = "; ".join(filter(None, [progress.doing, delay])) or None
+            if self._listener:
+                self._listener(progress._replace(doing=doing))

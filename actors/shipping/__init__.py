@@ -1,0 +1,1 @@
+"""Getting users' files to other machines, and keeping them in the store."""

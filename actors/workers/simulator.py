@@ -1,0 +1,143 @@
+"""The worker that plays episodes and writes them to the store."""
+
+import contextlib
+import functools
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from isac_dist.actors.workers import probe
+from isac_dist.actors.workers.messages import Probe, Probed, Setup, Simulated
+from isac_dist.actors.workers.store_client import StoreClient
+from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
+from isac_dist.core.errors import EpisodeError, IsacError, describe
+from isac_dist.problems.loading import Problem, load_problem
+from isac_dist.rollout.player import Player
+from isac_dist.storage.store.records import Batch
+from isac_dist.watchdog.compile_clock import working_seconds
+from isac_dist.watchdog.watchdog import Backstop, Watchdog
+
+_FLUSH_SECONDS = 1.0
+_FLUSH_BYTES = 2**23
+_HELD_UP_SECONDS = 0.4
+
+_log = logging.getLogger(__name__)
+
+
+class SimulatorWorker:
+    """While an episode is slow, a second thread writes those that finished before it.
+
+    It writes at no other time, since a step that took the GIL would freeze it with the store locked.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        backstop: Backstop,
+        problem: Problem | None = None,
+        store: StoreClient | None = None,
+    ) -> None:
+        """A `problem` that is given stays its giver's to close."""
+        options = setup.options
+        self._store = store or StoreClient(setup.access)
+        self._policies = functools.lru_cache(1)(self._store.policies)
+        self._owns_problem = problem is None
+        self._problem = problem or load_problem(setup.objects.get("problem", options.problem), options.arg)
+        self._watchdog = Watchdog(setup.step_timeout, backstop)
+        self._player = Player(self._watchdog.announcing(self._problem), setup.task().policy, options.seed)
+        self._pending: list[Episodes] = []
+        self._iteration: int | None = None
+        self._offset = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._keep_flushing, name="isac flush", daemon=True)
+        self._thread.start()
+
+    def simulate(self, batch: Batch, numbers: range, attempt: int) -> Simulated:
+        """Play and store these episodes of the batch. Those before one that fails are stored too."""
+        shares = list(batch.shares(numbers))
+        parameters = self._policies(range(shares[0][0], shares[-1][0] + 1))
+        self._iteration = batch.iteration or None
+        self._offset = offset = attempt * ATTEMPT_STRIDE
+        began = working_seconds()
+        try:
+            with self._watchdog.watching(self._player, offset):
+                for policy, share in shares:
+                    streams = range(share.start + offset, share.stop + offset)
+                    self._gather(self._player.stints(parameters[policy], streams, policy))
+            return Simulated(len(numbers), working_seconds() - began)
+        except EpisodeError as error:
+            error.episode -= offset
+            error.played = None if error.played is None else self._renumbered(error.played)
+            raise
+        finally:
+            self._flush()
+
+    def probe(self, order: Probe) -> Probed:
+        """Once, after the first batch: find what seeds do, and draw spare starts."""
+        recording = self._store.recording(range(order.episodes)) if order.episodes else None
+        with self._watchdog.watching(self._player):
+            facts = probe.seeding_facts(self._player, self._problem, recording, order) if recording else {}
+            starts = probe.spare_starts(self._player, order)
+        self._store.add_probe(starts, facts)
+        return Probed(probe.warnings(facts, starts, order))
+
+    def close(self) -> None:
+        self._watchdog.close()
+        self._closed.set()
+        if self._owns_problem:
+            close_problem(self._problem)
+        self._thread.join()
+        self._store.close()
+
+    def _gather(self, stints: Iterable[Episodes]) -> None:
+        size, due = 0, time.monotonic() + _FLUSH_SECONDS
+        for episodes in stints:
+            self._pending.append(episodes)
+            size += episodes.nbytes
+            if size > _FLUSH_BYTES or time.monotonic() > due:
+                with self._watchdog.paused():
+                    self._flush()
+                size, due = 0, time.monotonic() + _FLUSH_SECONDS
+
+    def _flush(self) -> None:
+        with self._lock:
+            try:
+                self._write_pending()
+            finally:
+                self._pending.clear()
+
+    def _write_pending(self) -> None:
+        if parts := self._pending[:]:
+            self._write(Episodes.join(parts))
+            del self._pending[: len(parts)]
+
+    def _write(self, episodes: Episodes) -> None:
+        self._store.add_episodes(self._renumbered(episodes), self._iteration)
+
+    def _renumbered(self, episodes: Episodes) -> Episodes:
+        """From the numbers of their random streams to their own."""
+        return replace(episodes, numbers=episodes.numbers - self._offset) if self._offset else episodes
+
+    def _keep_flushing(self) -> None:
+        saved = previous = None
+        while not self._closed.wait(_HELD_UP_SECONDS):
+            episode = self._player.position[0]
+            if saved != episode == previous:
+                # What is not written stays pending, and the next flush meets the same fault or gets past it.
+                with self._lock, contextlib.suppress(IsacError):
+                    self._write_pending()
+                    if held := self._player.held_up():
+                        self._write(held)
+                    saved = episode
+            previous = episode
+
+
+def close_problem(problem: Problem) -> None:
+    """A fault in closing must not hide a result, or another error."""
+    try:
+        problem.close()
+    except Exception as error:
+        _log.warning("the simulator could not be closed: %s", describe(error))

@@ -1,0 +1,62 @@
+"""A worker's way to the store."""
+
+import socket
+import threading
+from collections.abc import Mapping
+
+from isac_dist.actors.loop.failures import recording_of
+from isac_dist.actors.workers.messages import Access, StoreUnseen
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.errors import InputError
+from isac_dist.rollout.replay import Recording
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.ownership import require_same_store
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.writer import RunWriter
+
+_OPENING_SECONDS = 3.0
+
+
+def open_store(access: Access, patience: float = _OPENING_SECONDS) -> Database:
+    """The store, once it has shown itself to be the one in which the driver took its lease."""
+    try:
+        database = Database(access.location, patience=patience)
+        require_same_store(database, access.lease)
+    except InputError as error:
+        raise StoreUnseen(
+            f"a worker on {socket.gethostname()} does not see the driver's store: {error}. "
+            "Give the URL of a PostgreSQL server that every node reaches by that name."
+        ) from None
+    database.patience = access.patience
+    return database
+
+
+class StoreClient:
+    """All that a simulator asks of the store. Threads take turns, so that one connection is enough."""
+
+    def __init__(self, access: Access, patience: float = _OPENING_SECONDS) -> None:
+        self._database, self._turn = open_store(access, patience), threading.Lock()
+        self._reader = RunReader(self._database, access.lease.run)
+        self._writer = RunWriter(self._database, access.lease)
+
+    def policies(self, numbers: range) -> dict[int, Array]:
+        with self._turn:
+            return self._reader.policies(numbers)
+
+    def recording(self, numbers: range) -> Recording:
+        with self._turn:
+            return recording_of(self._reader, self._reader.episodes(numbers))
+
+    def add_episodes(self, episodes: Episodes, iteration: int | None) -> None:
+        with self._turn:
+            self._writer.add_episodes(episodes, iteration)
+
+    def add_probe(self, starts: Array | None, facts: Mapping[str, object]) -> None:
+        with self._turn:
+            if starts is not None:
+                self._writer.save_arrays("starts", {"observations": starts})
+            self._writer.describe(facts)
+
+    def close(self) -> None:
+        self._database.close()

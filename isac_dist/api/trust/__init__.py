@@ -1,0 +1,1 @@
+"""Consent to the code that a store names, and the passwords that it does not keep."""

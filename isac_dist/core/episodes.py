@@ -1,0 +1,121 @@
+"""Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isac_dist.core.arrays import Array, offsets_of, run_sums, stretches
+
+MAX_EPISODE_STEPS = 1_000_000
+FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
+FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
+ATTEMPT_STRIDE = 10**13  # A skipped episode is played again on the random numbers of the one this far on.
+
+PER_EPISODE = ("numbers", "policies", "lengths", "terminated", "truncated", "last_observations")
+PER_STEP = ("observations", "actions", "rewards", "log_probs", "masks")
+
+
+class Decisions(NamedTuple):
+    """What a policy saw and did: observations [n, d], actions [n, k], and masks [n, choices or 0]."""
+
+    observations: Array
+    actions: Array
+    masks: Array
+    first: Array
+    """Whether each is the first of its episode."""
+
+    @classmethod
+    def plain(cls, observations: Array, actions: Array) -> "Decisions":
+        return cls(observations, actions, np.empty((len(actions), 0), bool), np.zeros(len(actions), bool))
+
+    def part(self, rows: slice | Array) -> "Decisions":
+        return Decisions(*(column[rows] for column in self))
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The fields of PER_EPISODE have a row an episode; those of PER_STEP a row a step, in order.
+
+    `masks` has no columns unless the simulator forbids actions.
+    """
+
+    numbers: Array
+    policies: Array
+    lengths: Array
+    terminated: Array
+    truncated: Array
+    last_observations: Array
+    observations: Array
+    actions: Array
+    rewards: Array
+    log_probs: Array
+    masks: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.lengths)
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, name).nbytes for name in PER_EPISODE + PER_STEP)
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        first = np.zeros(self.steps, bool)
+        first[self.offsets[:-1]] = True
+        return Decisions(self.observations, self.actions, self.masks, first)
+
+    @property
+    def first_observations(self) -> Array:
+        return np.asarray(self.observations[self.offsets[:-1]])
+
+    @cached_property
+    def times(self) -> Array:
+        """Each step's place in its episode."""
+        return np.asarray(np.arange(self.steps) - np.repeat(self.offsets[:-1], self.lengths))
+
+    def next_observations(self) -> Array:
+        following = np.roll(self.observations, -1, axis=0)
+        following[self.offsets[1:] - 1] = self.last_observations
+        return following
+
+    def returns(self, gamma: float = 1.0) -> Array:
+        return run_sums(self.rewards if gamma == 1 else self.rewards * gamma**self.times, self.offsets)
+
+    def part(self, start: int, stop: int) -> "Episodes":
+        """The episodes at places start to stop, as views."""
+        steps = slice(self.offsets[start], self.offsets[stop])
+        columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
+        return Episodes(**columns, **{name: getattr(self, name)[steps] for name in PER_STEP})
+
+    def pieces(self, steps: int) -> Iterator[tuple[slice, "Episodes"]]:
+        """Consecutive parts of about this many steps, each with its places."""
+        for start, stop in stretches(self.offsets[:-1] // max(steps, 1)):
+            yield slice(start, stop), self.part(start, stop)
+
+    def with_masks(self, choices: int) -> "Episodes":
+        """With masks that allow all, if it has none. A run may have begun before its masks were read."""
+        if self.masks.shape[1] >= choices:
+            return self
+        return replace(self, masks=np.ones((self.steps, choices), bool))
+
+    @staticmethod
+    def join(parts: Sequence["Episodes"]) -> "Episodes":
+        if len(parts) == 1:
+            return parts[0]
+        choices = max(part.masks.shape[1] for part in parts)
+        parts = [part.with_masks(choices) for part in parts]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_EPISODE + PER_STEP
+        }
+        return Episodes(**columns)

@@ -1,0 +1,75 @@
+"""What a finished run says of the policy that it hands over."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import FIRST_CHECK
+from isac_dist.evaluation.evidence import OPTIMISERS, Evidence, caveat
+from isac_dist.experiment import Experiment
+from isac_dist.offpolicy.sample import Sample, Source
+from isac_dist.offpolicy.step_mixture import Behaviours
+from isac_dist.offpolicy.value.answer import Answer
+from isac_dist.offpolicy.value.evaluator import Evaluator
+from isac_dist.problems.fingerprint import fingerprint
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import Iteration, RunRecord
+
+_UNCHECKED = (
+    "no episode was left to check this policy, and those that it was fitted to would flatter it. "
+    "`isac evaluate --fresh 30` plays some"
+)
+
+
+def outcome(reader: RunReader, experiment: Experiment, check: range) -> dict[str, Any]:
+    """`check` numbers the stored episodes of the final check, of which there may be none."""
+    record = reader.record()
+    before, after = record.description.get("fingerprint", {}), fingerprint(experiment.problem)
+    state = [name for name in before if before[name] != after.get(name)]
+    return _values(reader, record, experiment, check) | {"simulator_state": state}
+
+
+def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check: range) -> dict[str, Any]:
+    options = experiment.task.options
+    latest = next(iter(reader.latest()), None)
+    if options.algorithm == "td":
+        return {"value": _learned(latest).doubted(caveat(reader, record)).as_json()}
+    evidence = Evidence(reader, record, experiment.task.policy, Behaviours())
+    parameters = np.array(latest.parameters if latest else options.initial)
+    is_fitted = latest is not None and options.algorithm in OPTIMISERS
+    if latest and is_fitted:
+        judging = evidence.source(reader.chunks(check))
+        background = evidence.source(reader.chunks(evidence.recent(latest))) if judging else []
+    else:
+        judging = evidence.source(reader.chunks(evidence.recent(latest) if latest else range(FIRST_CHECK)))
+        background = []
+    answer = Answer.unknown(_UNCHECKED if latest else "the run has stored no episode")
+    if judging:
+        answer = _judged(evidence, parameters, judging, background).doubted(caveat(reader, record))
+    value = answer.as_json() | {
+        "episodes": sum(len(source.episodes) for source in judging),
+        "steps": sum(source.episodes.steps for source in judging),
+    }
+    found = {"value": value, "exact": experiment.exact_value(parameters)}
+    if is_fitted and options.fresh != 0:
+        found["fresh"] = value | {"estimate": value["value"]}
+    return found
+
+
+def _judged(evidence: Evidence, parameters: Array, judging: list[Source], background: list[Source]) -> Answer:
+    record = evidence.record
+    assert evidence.family
+    with threadpool_limits(1):  # The number of threads changes how BLAS rounds.
+        sample = Sample(judging, record.description, record.options["gamma"])
+        return Evaluator(sample, evidence.family, background=background).answer(parameters)
+
+
+def _learned(update: Iteration | None) -> Answer:
+    """The value of td's target is what td learns."""
+    if update is None or update.estimate is None:
+        return Answer.unknown("the run has learned no value")
+    stderr = np.nan if update.stderr is None else update.stderr
+    margin = np.nan if update.high is None else update.high - update.estimate
+    return Answer(update.estimate, stderr, margin, update.ess, 0.0, update.doubt)

@@ -1,0 +1,1 @@
+"""`--algorithm isac` and `is`: the paper's plain gradient steps."""

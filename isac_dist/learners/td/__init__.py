@@ -1,0 +1,1 @@
+"""`--algorithm td`: a target policy's action values, from the episodes of other policies."""

@@ -1,0 +1,1 @@
+"""The mathematics of judging one policy by the episodes of others, for learners and `evaluate` alike."""

@@ -1,0 +1,1 @@
+"""Value functions fitted to a sample, which take noise out of an estimate."""

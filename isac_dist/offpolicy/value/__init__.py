@@ -1,0 +1,1 @@
+"""One value for a policy, with its interval and any reason to doubt it."""

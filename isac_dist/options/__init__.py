@@ -1,0 +1,1 @@
+"""What users can set. Each option is defined once, in `keywords`, for Python, the CLI and TOML."""

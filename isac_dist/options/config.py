@@ -1,0 +1,60 @@
+"""Options from a TOML file. Its keys are the CLI's options, and a table [arg] holds the simulator's."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from isac_dist.core import references
+from isac_dist.core.errors import InputError
+from isac_dist.options.settings import CODE_OPTIONS, arguments
+
+MAX_BYTES = 2**24
+
+
+def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given options, over those of the file that their `config` names."""
+    options = {key: value for key, value in given.items() if value is not None}
+    if "config" not in options:
+        return options
+    from_file = read_config(options.pop("config"))
+    if isinstance(from_file.get("arg"), dict | list) and "arg" in options:
+        options["arg"] = arguments(from_file["arg"]) | arguments(options["arg"])
+    return from_file | options
+
+
+def read_config(file: str | os.PathLike[str]) -> dict[str, Any]:
+    """Paths in the file are taken from the file's own folder."""
+    path = Path(file)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB; put long vectors in .npy files")
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, which TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    options: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.strip().lower().lstrip("-").replace("-", "_")
+        key = {"lambda": "lambda_"}.get(key, key)
+        if key in options:
+            raise InputError(f"{path} gives the option {written!r} twice")
+        if key in ("name", "store") and not isinstance(value, str):
+            raise InputError(f"in {path}, {key} must be text in quotes")
+        options[key] = _anchored(key, value, path.parent)
+    return options
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_anchored(key, item, folder) for item in value] if key != "arg" else value
+    if not isinstance(value, str):
+        return value
+    if key in CODE_OPTIONS:
+        return references.absolute(value, folder)
+    is_path = (key == "store" and "://" not in value) or value.lower().endswith(".npy")
+    return str(folder / Path(value).expanduser()) if is_path else value

@@ -1,0 +1,57 @@
+"""What a report shows of one run, reduced as it is read so that a long run needs little memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isac_dist.api.run import Run, summarise
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import FIRST_CHECK
+from isac_dist.evaluation.fitting import updates
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import RunRecord
+from isac_dist.storage.store.tables import row_stream
+
+SHOWN_PARAMETERS = 6
+_COLUMNS = ("iteration", "episodes", "steps", "estimate", "low", "high", "ess", "seconds")
+_DETAILS = ("old_share", "read_seconds", "update_seconds")
+
+
+class ReportData(NamedTuple):
+    record: RunRecord
+    summary: dict[str, Any]
+    history: dict[str, Array]
+    """A number for each iteration, NaN where there is none. `reliable` is 1 or 0."""
+    parameters: dict[int, Array]
+    """The course, from iteration 0, of those that moved most."""
+    profile: tuple[int, dict[str, Any]] | None
+    """The newest, with its iteration."""
+    episodes: dict[str, Array]
+    """`episode`, `length` and `total_reward`, without the episodes that only check a result."""
+
+
+def gather(run: Run) -> ReportData:
+    with run.reader() as reader:
+        record = reader.record()
+        summary = summarise(reader, record)
+        initial = np.array(record.options["initial"], float)
+        moved = np.abs(np.array(summary["parameters"]) - initial)
+        shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
+        numbers, courses, profile = [], [initial[shown].tolist()], None
+        for row in updates(reader, len(initial)):
+            details = [row.details.get(name) for name in _DETAILS]
+            numbers.append([*(getattr(row, name) for name in _COLUMNS), *details, row.doubt is None])
+            courses.append([row.parameters[place] for place in shown])
+            profile = (row.iteration, row.details["profile"]) if row.details.get("profile") else profile
+        names = (*_COLUMNS, *_DETAILS, "reliable")
+        history = dict(zip(names, np.array(numbers, float).reshape(-1, len(names)).T, strict=True))
+        parameters = dict(zip(shown, np.array(courses).T, strict=True))
+        return ReportData(record, summary, history, parameters, profile, _episodes(reader))
+
+
+def _episodes(reader: RunReader) -> dict[str, Array]:
+    names, parts = ("episode", "length", "total_reward"), [np.empty((3, 0))]
+    for batch in row_stream(reader.database, "episodes", [reader.name]):
+        parts.append(np.array([batch[name].to_numpy() for name in names], float))
+    columns = np.hstack(parts)
+    return dict(zip(names, columns[:, columns[0] < FIRST_CHECK], strict=True))

@@ -1,0 +1,154 @@
+"""The report as HTML. Every text from the store passes through `_text`, and the page has no scripts."""
+
+import base64
+import datetime
+import html
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from isac_dist.reporting.facts import ReportData
+from isac_dist.reporting.plots import COLOURS, PLOTS, Pen, Plot
+
+GENERATOR = '<meta name="generator" content="isac-dist">'
+_LISTED = 12
+_OFFLINE = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1d232a; background: #fff; margin: 0 auto;
+  max-width: 1120px; padding: 1.5rem; }
+h1 { font-size: 1.6rem; margin: 0; overflow-wrap: anywhere; }
+h2 { font-size: 1.05rem; margin: 0 0 .3rem; }
+p, figcaption { color: #56606b; font-size: .9rem; margin: .2rem 0; }
+main { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr));
+  gap: 1.6rem 2.2rem; }
+section { margin: 1.2rem 0 1.6rem; overflow-x: auto; }
+figure { margin: 0; break-inside: avoid; }
+img { width: 100%; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem; }
+th, td { text-align: left; vertical-align: top; padding: .22rem 1.4rem .22rem 0;
+  border-bottom: 1px solid #e6e8eb; }
+td { min-width: 7rem; overflow-wrap: anywhere; }
+tbody th { font-weight: normal; color: #56606b; white-space: nowrap; }
+.differs { background: #fff7dd; }
+"""
+
+
+def render(runs: list[ReportData]) -> str:
+    costs = all(run.summary["costs"] for run in runs)
+    drawn = [(run, Pen(COLOURS[place], place, len(runs), costs)) for place, run in enumerate(runs)]
+    title = _text(", ".join(run.record.name for run in runs))
+    now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
+    plots = sorted(PLOTS, key=lambda plot: all(map(plot.lacks, runs)))
+    live = any(run.record.status == "running" for run in runs)
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+{GENERATOR}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_OFFLINE}">
+<title>{title}</title>
+<style>{_STYLE}</style>
+</head>
+<body>
+<h1>{title}</h1>
+<p>Written by isac-dist at {now}{", while a run was still going" * live}.</p>
+<section>{_table(drawn, [_result(*pair) for pair in drawn])}</section>
+<main>
+{"".join(_figure(plot, drawn) for plot in plots)}
+</main>
+<section><h2>Configuration</h2>{_table(drawn, [_configuration(run) for run in runs], mark=True)}</section>
+</body>
+</html>
+"""
+
+
+def _figure(plot: Plot, drawn: list[tuple[ReportData, Pen]]) -> str:
+    words = {"noun": drawn[0][1].noun, "better": "lower" if drawn[0][1].costs else "higher"}
+    title = plot.title.format(**words)
+    parts = [f"<h2>{title}</h2>"]
+    notes = [
+        f"Not drawn for {_text(run.record.name)}: {why}." for run, _ in drawn if (why := plot.lacks(run))
+    ]
+    if present := [(run, pen) for run, pen in drawn if not plot.lacks(run)]:
+        image = base64.b64encode(plot.svg(present)).decode()
+        parts.append(f'<img alt="{title}" src="data:image/svg+xml;base64,{image}">')
+        parts += [f"<p>{' &ensp; '.join(_name(*pair) for pair in present)}</p>"] * (len(drawn) > 1)
+        notes.insert(0, plot.reading.format(**words))
+    return f"<figure>{''.join(parts)}<figcaption>{' '.join(notes)}</figcaption></figure>\n"
+
+
+def _result(run: ReportData, pen: Pen) -> dict[str, Any]:
+    summary, seconds, lengths = run.summary, run.history["seconds"], run.episodes["length"]
+    episodes, steps = max(len(lengths), summary["episodes"]), max(int(lengths.sum()), summary["steps"])
+    spent = f"{episodes:,} episodes, {steps:,} steps"
+    if len(seconds):
+        spent = f"{summary['iteration']:,} iterations, {spent}, {seconds[-1]:,.1f} s"
+    exact, optimum = summary.get("exact"), summary["optimum"]
+    return {
+        "run": f"{run.record.algorithm} on {run.record.problem}: {run.record.status}",
+        "spent": spent,
+        "failed episodes": {fate: count for fate, count in summary["failures"].items() if count} or None,
+        "value weights" if run.record.algorithm == "td" else "parameters": summary["parameters"] or None,
+        pen.noun: _value(summary["value"], pen),
+        "caution": summary["value"]["reason"],
+        f"exact {pen.noun}": None if exact is None else pen.sign * exact,
+        "optimum": optimum and pen.sign * optimum["value"],
+        "converged": summary["finished"],
+        "note": summary["message"],
+    }
+
+
+def _value(value: Mapping[str, Any], pen: Pen) -> str | None:
+    if value["value"] is None:
+        return None
+    low, high = value["interval"]
+    margin = "?" if None in (low, high) else _plain(float(f"{(high - low) / 2:.3g}"))
+    return f"{_plain(pen.sign * value['value'])} ± {margin} (95%; effective sample size {value['ess']:,.0f})"
+
+
+def _configuration(run: ReportData) -> dict[str, Any]:
+    record = run.record
+    options = {key.rstrip("_").replace("_", " "): value for key, value in record.options.items()}
+    budget = {f"budget: {key.replace('_', ' ')}": value for key, value in record.budget.items()}
+    facts = {
+        "time limit": record.description.get("time_limit"),
+        "libraries": record.description.get("libraries"),
+    }
+    return {key: value for key, value in (options | budget | facts).items() if value not in ({}, [])}
+
+
+def _table(drawn: list[tuple[ReportData, Pen]], columns: list[dict[str, Any]], mark: bool = False) -> str:
+    """A column for each run, and a row for each key that any has a value for."""
+    header = "".join(f"<th>{_name(*pair)}</th>" for pair in drawn)
+    rows = [f"<thead><tr><th></th>{header}</tr></thead>"] * (len(drawn) > 1)
+    for key in dict.fromkeys(key for column in columns for key in column):
+        values = [column.get(key) for column in columns]
+        if any(value is not None for value in values):
+            differs = mark and any(value != values[0] for value in values)
+            cells = "".join(f"<td>{_text(_plain(value))}</td>" for value in values)
+            rows.append(("<tr class=differs>" if differs else "<tr>") + f"<th>{_text(key)}</th>{cells}</tr>")
+    return "<table>{}</table>".format("\n".join(rows))
+
+
+def _name(run: ReportData, pen: Pen) -> str:
+    return f'<span style="color: {pen.colour}">■</span>&nbsp;{_text(run.record.name)}'
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    if isinstance(value, list):
+        return f"[{_joined(map(_plain, value[:_LISTED]), len(value))}]"
+    if isinstance(value, dict):
+        return _joined((f"{key} = {_plain(item)}" for key, item in value.items()), 0)
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def _joined(texts: Iterable[str], count: int) -> str:
+    return ", ".join(texts) + f", … ({count:,} in all)" * (count > _LISTED)
+
+
+def _text(text: str) -> str:
+    return html.escape(text).encode("utf-8", "replace").decode()

@@ -1,0 +1,1 @@
+"""Users' queries: SQL through DuckDB, and the filters of `isac episodes`."""

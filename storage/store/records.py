@@ -1,0 +1,101 @@
+"""Rows of the store as small values, which are also what actors tell each other."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from isac_dist.core.errors import InputError
+
+MAX_NAME_LENGTH = 200
+ALL_EPISODES = range(2**62)
+IMPORTED = "import"
+"""The algorithm of a run that is an imported log."""
+
+
+def require_name(name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"a run's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+
+
+class Lease(NamedTuple):
+    """The right to write to a run. The token tells apart runs that have had the same name."""
+
+    run: str
+    epoch: int
+    token: str
+
+
+class Batch(NamedTuple):
+    """The episodes of one iteration, shared in equal stretches among consecutive policy versions.
+
+    Iteration 0 stands for none: such a batch only checks a result.
+    """
+
+    iteration: int
+    first_episode: int
+    episodes: int
+    first_policy: int
+    policies: int
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first_episode, self.first_episode + self.episodes)
+
+    def shares(self, numbers: range) -> Iterator[tuple[int, range]]:
+        """Each policy that plays some of these episodes, with those that it plays."""
+        start = numbers.start
+        while start < numbers.stop:
+            place = (start - self.first_episode) * self.policies // self.episodes
+            stop = min(self.first_episode - (-(place + 1) * self.episodes // self.policies), numbers.stop)
+            yield self.first_policy + place, range(start, stop)
+            start = stop
+
+
+class Iteration(NamedTuple):
+    """One update. `episodes`, `steps` and `seconds` are running totals.
+
+    A `partial` one ended in mid-batch at an episode budget. It leaves the learner's state alone and is
+    replaced when the run goes on, so that budgets never change a run's course. `finished` says why the
+    learner wants no more episodes, if it does not.
+    """
+
+    iteration: int
+    episodes: int
+    steps: int
+    estimate: float | None
+    stderr: float | None
+    low: float | None
+    high: float | None
+    ess: float
+    seconds: float
+    doubt: str | None
+    finished: str | None
+    partial: bool
+    details: dict[str, Any]
+    parameters: list[float]
+
+
+class Failure(NamedTuple):
+    """One attempt at an episode that failed. Each attempt, counted from 0, has its own random numbers."""
+
+    episode: int
+    attempt: int
+    handling: Literal["skipped", "ended", "stopped"]
+    """The next attempt took its place; or it was stored as far as it got; or it stopped the run."""
+    cause: str
+    seed: int | None = None
+    """What a Gymnasium environment's `reset` was given."""
+    step: int | None = None
+    """The one that failed, if that is known."""
+
+
+class RunRecord(NamedTuple):
+    name: str
+    status: str
+    problem: str
+    algorithm: str
+    created: str
+    message: str | None
+    options: dict[str, Any]
+    budget: dict[str, Any]
+    description: dict[str, Any]
+    outcome: dict[str, Any]

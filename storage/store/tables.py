@@ -1,0 +1,143 @@
+"""The store's tables as streams of Arrow batches, with the steps unpacked from their chunks."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.core.spaces import Space
+from isac_dist.storage.store import schema
+from isac_dist.storage.store.database import Database, Row
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import ALL_EPISODES, RunRecord
+
+Spans = Mapping[str, Sequence[range]]
+"""For each run, the stretches of its rows to read, by the table's second key."""
+
+ROW_TABLES = ("policies", "iterations", "episodes", "failures")
+"""The tables that a query sees just as they are stored."""
+
+_ROWS_AT_ONCE = 20_000
+_TYPES = {sa.Text: pa.string(), sa.BigInteger: pa.int64(), sa.Double: pa.float64(), sa.Boolean: pa.bool_()}
+
+
+def runs_table(runs: Sequence[RunRecord]) -> pa.Table:
+    records = [[json.dumps(value) if isinstance(value, dict) else value for value in run] for run in runs]
+    return pa.table(
+        {name: pa.array([r[i] for r in records], pa.string()) for i, name in enumerate(RunRecord._fields)}
+    )
+
+
+def row_stream(database: Database, name: str, runs: Spans | Sequence[str]) -> pa.RecordBatchReader:
+    """The rows of one of the ROW_TABLES for these runs, in order."""
+    table = schema.metadata.tables[name]
+    key, layout = table.primary_key.columns[1], layout_of(table)
+    columns = [sa.cast(c, sa.Text).label(c.name) if c.name == "details" else c for c in table.c]
+    spans = runs if isinstance(runs, Mapping) else {run: [ALL_EPISODES] for run in runs}
+    size = _ROWS_AT_ONCE if name == "episodes" else 500
+
+    def batches(run: str, span: range) -> Iterator[pa.RecordBatch]:
+        query = sa.select(*columns).where(table.c.run == run, key < span.stop)
+        return (batch_of(rows, layout) for rows in pages(database, table, query, size, key >= span.start))
+
+    every = (batch for run in spans for span in spans[run] for batch in batches(run, span))
+    return pa.RecordBatchReader.from_batches(layout, every)
+
+
+def pages(
+    database: Database, table: sa.Table, query: sa.Select[Any], size: int, start: sa.ColumnElement[bool]
+) -> Iterator[list[Row]]:
+    """The answer to a query for whole rows of one run, in order. `start` narrows the first page."""
+    keys = list(table.primary_key.columns)[1:]
+    while rows := database.rows(query.where(start).order_by(*keys).limit(size)):
+        yield rows
+        start = sa.tuple_(*keys) > tuple(rows[-1][1 : 1 + len(keys)])
+
+
+def layout_of(table: sa.Table) -> pa.Schema:
+    """Of the JSON columns, `details` is text and `parameters` a list."""
+    kinds = {c.name: _TYPES.get(type(c.type), pa.list_(pa.float64())) for c in table.c}
+    return pa.schema({name: pa.string() if name == "details" else kind for name, kind in kinds.items()})
+
+
+def batch_of(rows: Iterable[Sequence[Any]], layout: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=layout)
+
+
+def step_stream(database: Database, runs: Sequence[RunRecord], spans: Spans) -> pa.RecordBatchReader:
+    """The steps within `spans`, in columns that suit all these runs."""
+    layout = step_layout([run.description for run in runs])
+    batches = (
+        step_batch(run.name, run.description, episodes, layout)
+        for run in runs
+        for span in spans.get(run.name, ())
+        for episodes in RunReader(database, run.name).stretches(span)
+    )
+    return pa.RecordBatchReader.from_batches(layout, batches)
+
+
+def step_layout(descriptions: Sequence[Mapping[str, Any]]) -> pa.Schema:
+    """A column is a number if it is one in all of these runs, otherwise a list in all of them."""
+    seen, done = (
+        _common_type([Space(description[space]) for description in descriptions])
+        for space in ("observation_space", "action_space")
+    )
+    return pa.schema(
+        {
+            "run": pa.dictionary(pa.int8(), pa.string()),
+            "episode": pa.int64(),
+            "t": pa.int64(),
+            "observation": seen,
+            "action": done,
+            "reward": pa.float64(),
+            "next_observation": seen,
+            "log_prob": pa.float64(),
+        }
+    )
+
+
+def step_batch(
+    run: str, description: Mapping[str, Any], episodes: Episodes, layout: pa.Schema
+) -> pa.RecordBatch:
+    """What an imported log did not record is null."""
+    seen, done = layout.field("observation").type, layout.field("action").type
+    unknown = None if description.get("last_observations", True) else on_last_steps(episodes, True)
+    columns = [
+        pa.DictionaryArray.from_arrays(np.zeros(episodes.steps, np.int8), [run]),
+        np.repeat(episodes.numbers, episodes.lengths),
+        episodes.times,
+        column_of(episodes.observations, seen),
+        column_of(episodes.actions, done),
+        episodes.rewards,
+        column_of(episodes.next_observations(), seen, unknown),
+        pa.array(episodes.log_probs, from_pandas=True),
+    ]
+    return pa.record_batch(columns, schema=layout)
+
+
+def on_last_steps(episodes: Episodes, flags: Array | bool) -> Array:
+    """A flag a step: each episode's own on its last step, and false before."""
+    steps = np.zeros(episodes.steps, bool)
+    steps[episodes.offsets[1:] - 1] = flags
+    return steps
+
+
+def column_of(rows: Array, kind: Any, null: Array | None = None) -> pa.Array:
+    if not pa.types.is_list(kind):
+        return pa.array(rows[:, 0], mask=null)
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    values = pa.array(rows.ravel()).cast(kind.value_type, safe=False)
+    lists = pa.ListArray.from_arrays(offsets, values)
+    # Taken, since Parquet refuses a null list that has values behind it.
+    return lists if null is None else lists.take(pa.array(np.arange(len(rows)), mask=null))
+
+
+def _common_type(spaces: list[Space]) -> Any:
+    if all(space.scalar for space in spaces):
+        return pa.int64()
+    return pa.list_(pa.int64() if all(space.dtype.kind == "i" for space in spaces) else pa.float64())
