@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Row, median_seconds, player_for, seconds
-from isac_dist.experiment import make_learner
+from isac_dist.learners.catalogue import make_learner
 from isac_dist.offpolicy.window import Window
 
 PAPER = {"algorithm": "isac", "batch": 100, "window": 10_000, "step_size": 1e-3, "features": "powers:3"}

@@ -4,34 +4,24 @@ import importlib.metadata
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
 from isac_dist.core import references
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import Description, ProblemFacts, Provenance
 from isac_dist.core.errors import InputError
-from isac_dist.learners.auto import AutoLearner
-from isac_dist.learners.base import Learner, Task
-from isac_dist.learners.collect import Collector
-from isac_dist.learners.gradient.learner import GradientLearner, IsacLearner
-from isac_dist.learners.td.learner import TdLearner
+from isac_dist.core.results import Optimum
+from isac_dist.learners.base import Task
+from isac_dist.learners.catalogue import ALGORITHMS, DEFAULT_ALGORITHM, algorithm, learner_class
 from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import default_policy, is_built_in
 from isac_dist.policies.determinism import require_learnable
 from isac_dist.problems.exact import TooLargeError
 from isac_dist.problems.fingerprint import fingerprint
 from isac_dist.problems.loading import Problem, load_problem
-
-DEFAULT_ALGORITHM = "auto"
-LEARNERS: dict[str, Any] = {
-    "auto": AutoLearner,
-    "isac": IsacLearner,
-    "is": GradientLearner,
-    "td": TdLearner,
-    "collect": Collector,
-}
 
 
 @dataclass(frozen=True)
@@ -50,30 +40,16 @@ class Experiment:
         given, objects = named(given)
         asked = Options.parse(given)
         problem = load_problem(objects.get("problem", asked.problem), asked.arg)
-        general = {key: value for key, value in problem.defaults.items() if key not in LEARNERS}
-        algorithm = Options.parse({**general, **given}).algorithm or DEFAULT_ALGORITHM
-        learner = LEARNERS[algorithm]
+        name = asked.algorithm or problem.defaults.get("algorithm", DEFAULT_ALGORITHM)
+        learner = learner_class(name)
         usable = SHARED_OPTIONS | learner.OPTIONS
         if unused := given.keys() - usable:
-            raise InputError(f"the algorithm {algorithm} has no use for the option {min(unused).rstrip('_')}")
-        policy = default_policy(problem.observation_space, problem.action_space)
-        offered = {
-            "policy": policy,
-            "algorithm": algorithm,
-            "width": width,
-            **general,
-            **problem.defaults.get(algorithm, {}),
-        }
-        if given.get("policy", offered["policy"]) != offered["policy"]:  # Those were another family's.
-            offered = {
-                key: value for key, value in offered.items() if key not in ("initial", "target", "behaviour")
-            }
-        if given.get("method") in ("ordinary", "weighted"):
-            offered.pop("features", None)
-        offered, own_objects = named(
-            {key: value for key, value in offered.items() if key in usable and key not in given}
-        )
-        chosen, objects = offered | given, own_objects | objects
+            raise InputError(f"the algorithm {name} has no use for the option {min(unused).rstrip('_')}")
+        offered = {"algorithm": name, "width": width} | _problems_defaults(problem, name, given)
+        wanted = usable - given.keys() - learner.unsuited(given)
+        offered, own_objects = named({key: value for key, value in offered.items() if key in wanted})
+        chosen = offered | given
+        objects = own_objects | objects
         task = Task.of(Options.parse(chosen), _facts(problem), objects)
         defaults = {"initial": task.policy.initial(task.options.seed), **learner.defaults(task)}
         budget = defaults.pop("budget", Budget(iterations=200))
@@ -99,24 +75,18 @@ class Experiment:
         }
         return cls(problem, Task.of(options, _facts(problem), own | dict(objects)))
 
-    def facts(self) -> dict[str, Any]:
-        """What must hold of the problem for as long as the run lives."""
+    def facts(self) -> ProblemFacts:
         return _facts(self.problem)
 
-    def description(self) -> dict[str, Any]:
-        """What readers of the store need to know of the problem, so that they need not load it."""
-        exact = self.problem.exact if self._optimises else None
-        try:
-            best = exact.best(self.task.policy, self.task.options.gamma) if exact else None
-        except TooLargeError:
-            best = None
-        at = None if best is None or best.parameters is None else best.parameters.tolist()
-        optimum = best and {"value": best.value, "parameters": at}
-        shown = {"costs": self.problem.costs, "optimum": optimum, "fingerprint": fingerprint(self.problem)}
-        return self.facts() | self.provenance() | shown
+    def description(self) -> Description:
+        shown = {
+            "costs": self.problem.costs,
+            "optimum": self._optimum(),
+            "fingerprint": fingerprint(self.problem),
+        }
+        return cast(Description, {**self.facts(), **self.provenance(), **shown})
 
-    def provenance(self) -> dict[str, Any]:
-        """What tells an edit of the user's code from an upgrade of the libraries."""
+    def provenance(self) -> Provenance:
         libraries = {
             name: importlib.metadata.version(name) for name in ("gymnasium", "numba", "numpy", "scipy")
         }
@@ -138,14 +108,22 @@ class Experiment:
                 return None
         return value if value is not None and math.isfinite(value) else None
 
+    def _optimum(self) -> Optimum | None:
+        exact = self.problem.exact if self._optimises else None
+        try:
+            best = exact.best(self.task.policy, self.task.options.gamma) if exact else None
+        except TooLargeError:
+            return None
+        if best is None:
+            return None
+        return {
+            "value": best.value,
+            "parameters": None if best.parameters is None else best.parameters.tolist(),
+        }
+
     @property
     def _optimises(self) -> bool:
-        return self.task.options.algorithm not in ("td", "collect")
-
-
-def make_learner(task: Task) -> Learner:
-    learner: Learner = LEARNERS[task.options.algorithm or DEFAULT_ALGORITHM](task)
-    return learner
+        return algorithm(self.task.options.algorithm).optimises
 
 
 def named(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -159,6 +137,17 @@ def named(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return options, objects
 
 
+def _problems_defaults(problem: Problem, algorithm: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those for this algorithm over the general ones. Parameters hold only for the family they came with."""
+    general = {key: value for key, value in problem.defaults.items() if key not in ALGORITHMS}
+    Options.parse({**general, **given})  # A misspelt one is named, although it would go unused.
+    policy = default_policy(problem.observation_space, problem.action_space)
+    defaults = {"policy": policy, **general, **problem.defaults.get(algorithm, {})}
+    if given.get("policy", defaults["policy"]) == defaults["policy"]:
+        return defaults
+    return {key: value for key, value in defaults.items() if key not in ("initial", "target", "behaviour")}
+
+
 def _with_room(options: Options, given: Mapping[str, Any]) -> Options:
     """A window must hold a batch. Whichever of the two the user did not choose gives way."""
     assert options.window
@@ -166,12 +155,12 @@ def _with_room(options: Options, given: Mapping[str, Any]) -> Options:
         return options
     if "batch" in given and "window" in given:
         raise InputError(f"a window of {options.window} episodes cannot hold a batch of {options.batch}")
-    return options.model_copy(
-        update={"batch": options.window} if "window" in given else {"window": options.batch}
-    )
+    if "window" in given:
+        return replace(options, batch=options.window)
+    return replace(options, window=options.batch)
 
 
-def _facts(problem: Problem) -> dict[str, Any]:
+def _facts(problem: Problem) -> ProblemFacts:
     def distribution(name: str, count: int | None) -> list[float] | None:
         stated = getattr(problem.functions, name, None)
         if stated is None:

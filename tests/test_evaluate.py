@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from isac_dist.core.episodes import Episodes
 from isac_dist.experiment import Experiment
+from isac_dist.offpolicy import step_mixture
+from isac_dist.offpolicy.critics import counted
 from isac_dist.offpolicy.estimators.per_decision import StepWeights
 from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.step_mixture import Behaviour
@@ -197,7 +199,7 @@ def test_the_time_limit_is_the_end(ends):
 def test_a_long_time_limit_is_extrapolated(monkeypatch):
     sample, policy = played(walk(steps=300), [np.zeros(6)], 30)
     whole = Evaluator(sample, policy).answer(np.zeros(6), "direct")
-    monkeypatch.setattr(model, "_KEPT", 50)
+    monkeypatch.setattr(counted, "_KEPT", 50)
     short = Evaluator(sample, policy).answer(np.zeros(6), "direct")
     assert short[:3] == pytest.approx(whole[:3], rel=1e-3) and whole.value == pytest.approx(300, rel=0.03)
 
@@ -234,8 +236,8 @@ def test_the_tail_index_of_pareto_weights(shape):
 
 
 def test_groups_of_policies_keep_the_weights_honest(monkeypatch):
-    monkeypatch.setattr(behaviour, "_WORK", 1)
-    monkeypatch.setattr(behaviour, "_NUMBERS_AT_ONCE", 1000)
+    monkeypatch.setattr(step_mixture, "_WORK", 1)
+    monkeypatch.setattr(step_mixture, "_NUMBERS_AT_ONCE", 1000)
     thetas = np.linspace(20, 50, 24)
     sample, policy = played("queue", thetas[:, None], 2)
     for group in range(3):

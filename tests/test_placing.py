@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import isac_dist as isac
-from isac_dist.actors.loop.backlog import Backlog, Piece
+from isac_dist.actors.loop.backlog import Backlog, Simulate
 from isac_dist.actors.placement.pool import InProcessPool
 from isac_dist.actors.placement.scaling import Scaling
 from isac_dist.actors.shipping.bundle import Bundle
@@ -21,13 +21,13 @@ from isac_dist.actors.shipping.gathering import gather
 from isac_dist.actors.shipping.kept_code import require_no_password
 from isac_dist.actors.workers.messages import Access, Simulated, StoreUnseen, WorkerLost
 from isac_dist.actors.workers.store_client import open_store
+from isac_dist.core.batches import Batch
 from isac_dist.core.errors import OwnershipError
 from isac_dist.experiment import Experiment
 from isac_dist.problems.queue import queue
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.ownership import take_over
-from isac_dist.storage.store.records import Batch
 from tests.cable import Cable
 from tests.support import contents, iterations_done, launch, wait_until
 
@@ -134,7 +134,7 @@ def test_simulators_never_take_more_than_their_connections(most, connections):
 
 def test_slow_episodes_go_singly_to_every_idle_simulator():
     backlog, batch = Backlog(), Batch(1, 0, 17, 0, 4)
-    backlog.add(Piece(batch, batch.numbers))
+    backlog.add(Simulate(batch, batch.numbers))
     backlog.settle(backlog.take(16), Simulated(1, 0.1))
     assert [len(backlog.take(16).numbers) for _ in range(16)] == [1] * 16
 

@@ -17,14 +17,14 @@ from hypothesis import strategies as st
 
 import isac_dist as isac
 from isac_dist.core import literals
+from isac_dist.core.batches import Batch, Plan
 from isac_dist.core.errors import OwnershipError
-from isac_dist.learners.base import Plan
 from isac_dist.storage.store import codec, liveness, schema
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.ownership import LeaseHolder, create_run, take_over
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import Batch, Iteration
+from isac_dist.storage.store.records import Iteration
 from isac_dist.storage.store.writer import RunWriter
 from tests.support import assert_same_episodes, setting
 

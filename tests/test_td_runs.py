@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import isac_dist as isac
-from isac_dist.experiment import make_learner
+from isac_dist.learners.catalogue import make_learner
 from isac_dist.offpolicy.window import Window
 from isac_dist.problems import gridworld
 from tests import small_mdps

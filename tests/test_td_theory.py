@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from isac_dist.core.spaces import Space
+from isac_dist.offpolicy.counting import Chain
 from isac_dist.offpolicy.estimators import td, td_batch
+from isac_dist.offpolicy.lstd import Transitions, least_norm
 from isac_dist.offpolicy.window import Window
 from isac_dist.policies.catalogue import make_policy
 from tests.small_mdps import SmallMdp
@@ -31,7 +33,7 @@ def chance(policy, path):
 def prepared(features, rewards, ratios, restarts=None, **ends):
     offsets = np.array([0, len(rewards)])
     restarts = np.eye(len(rewards))[0] if restarts is None else restarts
-    steps = td.Transitions(sparse.csr_array(features), rewards, offsets)
+    steps = Transitions(sparse.csr_array(features), rewards, offsets)
     return steps, td.corrections(ratios, restarts, offsets, **ends)
 
 
@@ -180,8 +182,8 @@ def test_theorem_2_bounds_the_limits_error(seed, gamma, lambda_):
     mdp, identity = SmallMdp(seed), np.eye(4)
     moves = (mdp.moves[:, :, :2, None] * mdp.target).reshape(4, 4)
     features, rewards, starts = mdp.features.reshape(4, 3), mdp.rewards.ravel(), np.full(4, 0.25)
-    chain = td_batch.Chain(sparse.csr_array(moves), rewards, starts)
-    limit = td_batch.least_norm(td_batch.chain_system(chain, features, gamma, lambda_))
+    chain = Chain(sparse.csr_array(moves), rewards, starts)
+    limit = least_norm(td_batch.chain_system(chain, features, gamma, lambda_))
     root = np.sqrt(np.linalg.solve(identity - moves.T, starts))
     true = np.linalg.solve(identity - gamma * moves, rewards)
     best = np.linalg.lstsq(root[:, None] * features, root * true)[0]

@@ -4,15 +4,24 @@ import itertools
 import logging
 import math
 from collections import Counter, deque
-from typing import Any
 
-from isac_dist.actors.loop.backlog import Backlog, Piece
+from isac_dist.actors.loop.backlog import Backlog
 from isac_dist.actors.loop.failures import FailureHandler
 from isac_dist.actors.loop.progress import Progress
 from isac_dist.actors.loop.time_budget import TimeBudget
 from isac_dist.actors.placement.pool import LEARNER, WorkerPool
-from isac_dist.actors.workers.messages import Learned, WorkerLost
+from isac_dist.actors.workers.messages import (
+    Learn,
+    Learned,
+    Probe,
+    Probed,
+    Reply,
+    Request,
+    Simulate,
+    WorkerLost,
+)
 from isac_dist.actors.workers.probe import first_probe, probe_without
+from isac_dist.core.batches import Batch
 from isac_dist.core.episodes import FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.core.errors import EpisodeError, IsacError
 from isac_dist.learners.base import Task
@@ -20,10 +29,12 @@ from isac_dist.options.settings import Budget
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.ownership import LeaseHolder
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import Batch, Iteration
+from isac_dist.storage.store.records import Iteration
+from isac_dist.storage.store.writer import RunWriter
 
 MAX_TRIES = 3
 
+_SPLIT = 16  # Each death costs a new process, so pieces shrink quickly to the one episode that kills it.
 _PROBE_EPISODES = 3  # The least that a probe does, three resets and a step, takes no longer than these.
 
 _log = logging.getLogger(__name__)
@@ -31,25 +42,29 @@ _log = logging.getLogger(__name__)
 
 class Driver:
     def __init__(
-        self, reader: RunReader, holder: LeaseHolder, task: Task, budget: Budget, handler: FailureHandler
+        self, writer: RunWriter, holder: LeaseHolder, task: Task, budget: Budget, handler: FailureHandler
     ) -> None:
-        self._reader, self._holder, self._budget = reader, holder, budget
+        self._reader = reader = RunReader(writer.database, writer.lease.run)
+        self._writer = writer
+        self._holder = holder
+        self._options = options = task.options
+        self._budget = budget
         self._handler = handler
-        options = task.options
         description = reader.record().description
-        self._options, self._costs = options, description["costs"]
-        self._last_episode = min(
-            budget.episodes or FIRST_CHECK, description.get("source", {}).get("episodes", FIRST_CHECK)
-        )
-        whole, self._latest = reader.latest_whole(), next(iter(reader.latest()), None)
-        self._played, updates = (whole.episodes, whole.iteration) if whole else (0, 0)
+        self._costs = description["costs"]
+        available = description["source"]["episodes"] if options.source else FIRST_CHECK
+        self._last_episode = min(budget.episodes or FIRST_CHECK, available)
+        whole = reader.latest_whole()
+        updates = whole.iteration if whole else 0
+        self._played = whole.episodes if whole else 0
+        self._latest = next(iter(reader.latest()), None)
         self._backlog = Backlog(self._latest.seconds / self._latest.episodes if self._latest else 0.0)
         self._batches = deque[Batch]()
         self._time = TimeBudget(lambda: holder.seconds, options, budget, reader.latest(2))
         probed = "repeatable" in description or options.source is not None
         self._probe = None if probed else first_probe(reader, task)
         self._checking = self._spent = False
-        self._busy: dict[int, Piece | None] = {}
+        self._busy: dict[int, Request] = {}
         self._tries: Counter[int] = Counter()
         planners = {
             row.iteration + 1 + options.lag: row for row in reader.history(updates - options.lag, updates)
@@ -72,8 +87,8 @@ class Driver:
         """Give every idle worker something to do, then wait a moment for an answer."""
         if hand_out and self.has_work:
             self._hand_out(pool)
-        for worker, result in pool.wait(0.2):
-            self._receive(worker, result)
+        for worker, reply in pool.wait(0.2):
+            self._receive(self._busy.pop(worker), reply)
 
     @property
     def is_waiting(self) -> bool:
@@ -83,7 +98,7 @@ class Driver:
         name, seconds = self._reader.name, self._holder.seconds
         progress = Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
         doing = "playing the final check" if self._checking else None
-        if self._probe and None in self._busy.values():
+        if self._is_busy_with(Probe):
             doing = "trying the simulator's seeds and resets"
         return progress._replace(doing=doing, failures=self._handler.count)
 
@@ -121,7 +136,7 @@ class Driver:
         elif resumed:
             self._played += self._queue_missing(batch, numbers)
         else:
-            self._backlog.add(Piece(batch, numbers))
+            self._backlog.add(Simulate(batch, numbers))
 
     def _queue_missing(self, batch: Batch, numbers: range, largest: float = math.inf) -> int:
         """Queue those that are not stored, each skipped one by itself. Returns how many are stored."""
@@ -131,69 +146,81 @@ class Driver:
             skipped = [episode for episode in attempts if episode in gap]
             edges = sorted({gap.start, gap.stop, *skipped, *(episode + 1 for episode in skipped)})
             for start, stop in itertools.pairwise(edges):
-                self._backlog.add(Piece(batch, range(start, stop), largest, attempts.get(start, 0)))
+                self._backlog.add(Simulate(batch, range(start, stop), largest, attempts.get(start, 0)))
         return len(numbers) - sum(map(len, gaps))
 
     def _within_budget(self, batch: Batch) -> range:
         return range(batch.first_episode, min(batch.numbers.stop, self._last_episode))
 
+    def _is_busy_with(self, *kinds: type) -> bool:
+        return any(type(request) in kinds for request in self._busy.values())
+
     def _hand_out(self, pool: WorkerPool) -> None:
+        def submit(worker: int, request: Request) -> None:
+            self._busy[worker] = request
+            pool.submit(worker, request)
+
         simulators = pool.simulators()
         idle = [worker for worker in simulators if worker not in self._busy]
-        if self._can_update and None not in self._busy.values():
+        if self._can_update and not self._is_busy_with(Learn, Probe):
             stop = self._within_budget(self._batches[0]).stop
             if not self._probe:
-                self._busy[LEARNER] = None
-                pool.submit(LEARNER, "learn", self._batches[0], stop, self._holder.seconds)
+                submit(LEARNER, Learn(self._batches[0], stop, self._holder.seconds))
             elif idle:
-                self._busy[idle[0]] = None
                 has_time = self._time.allows_update(after=_PROBE_EPISODES * self._backlog.episode_seconds)
                 episodes = min(self._probe.episodes, stop) if has_time else 0
-                order = self._probe._replace(episodes=episodes, seconds=self._holder.seconds)
-                pool.submit(idle.pop(0), "probe", order)
+                submit(idle.pop(0), self._probe._replace(episodes=episodes, seconds=self._holder.seconds))
         for worker in idle:
-            if not self._can_play:
-                break
-            piece = self._busy[worker] = self._backlog.take(len(simulators), self._seconds_left)
-            pool.submit(worker, "simulate", piece.batch, piece.numbers, piece.attempt)
+            if self._can_play:
+                submit(worker, self._backlog.take(len(simulators), self._seconds_left))
 
-    def _receive(self, worker: int, result: Any) -> None:
-        piece = self._busy.pop(worker)
-        if isinstance(result, WorkerLost | EpisodeError):
-            self._recover(worker, piece, result)
-        elif isinstance(result, IsacError):
-            raise result
-        elif piece:
-            self._backlog.settle(piece, result)
-            self._played += len(piece.numbers)
-        elif isinstance(result, Learned):
-            self._batches.popleft()
-            self._tries.pop(LEARNER, None)
-            self._latest = result.row
-            self._time.note_update(result.row)
-            if result.next_batch:
-                self._open(result.next_batch, result.row)
-        else:
-            self._probe = None
-            for warning in result.warnings:
-                _log.warning("%s", warning)
+    def _receive(self, request: Request, reply: Reply) -> None:
+        """The request says what its result is."""
+        if reply.error:
+            self._recover(request, reply.error)
+            return
+        match request:
+            case Simulate():
+                self._backlog.settle(request, reply.result)
+                self._played += len(request.numbers)
+            case Probe():
+                self._probed(reply.result)
+            case Learn():
+                self._learned(reply.result)
 
-    def _recover(self, worker: int, piece: Piece | None, fault: WorkerLost | EpisodeError) -> None:
-        """A dead process names no episode, so its piece is retried in ever smaller ones."""
+    def _probed(self, probed: Probed) -> None:
+        self._probe = None
+        self._writer.describe(probed.findings)
+        for warning in probed.warnings:
+            _log.warning("%s", warning)
+
+    def _learned(self, learned: Learned) -> None:
+        self._batches.popleft()
+        self._tries.pop(LEARNER, None)
+        self._latest = learned.row
+        self._time.note_update(learned.row)
+        if learned.next_batch:
+            self._open(learned.next_batch, learned.row)
+
+    def _recover(self, request: Request, fault: IsacError) -> None:
+        """A dead process names no episode, so its episodes are retried in ever smaller pieces."""
+        piece = request if isinstance(request, Simulate) else None
         largest = piece.largest if piece else math.inf
         if isinstance(fault, EpisodeError):
             self._fail(piece, fault, self._tries_for(fault))
+        elif not isinstance(fault, WorkerLost):
+            raise fault
         elif fault.with_node:
             _log.warning("a worker was lost with its node; its unstored work is done again")
-        elif worker == LEARNER:
-            error = IsacError(f"the learner's process died ({fault.reason})")
+        elif isinstance(request, Learn):
+            error = IsacError(f"the learner's process died ({fault})")
             if not self._may_try_again(LEARNER, error, MAX_TRIES):
                 raise error
         elif piece is None or (len(piece.numbers) == 1 and self._reader.missing(piece.numbers)):
             episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
             self._fail(piece, EpisodeError(episode, self._handler.cause_of_death), MAX_TRIES)
         else:
-            largest = len(piece.numbers) // 16
+            largest = len(piece.numbers) // _SPLIT
             _log.warning("a simulator's process died; playing its unstored episodes again")
         if piece:
             self._played += self._queue_missing(piece.batch, piece.numbers, largest)
@@ -203,7 +230,7 @@ class Driver:
         """Where failures are expected, one more try tells a passing fault from the episode's own."""
         return 1 if not error.transient else 2 if self._handler.passes else MAX_TRIES
 
-    def _fail(self, piece: Piece | None, error: EpisodeError, tries: int) -> None:
+    def _fail(self, piece: Simulate | None, error: EpisodeError, tries: int) -> None:
         if self._may_try_again(error.episode, error, tries):
             return
         if piece:

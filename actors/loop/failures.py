@@ -4,7 +4,6 @@ import logging
 import shlex
 from collections import Counter
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -12,13 +11,10 @@ from isac_dist.core.episodes import ATTEMPT_STRIDE, FIRST_SPARE_RESET, Episodes
 from isac_dist.core.errors import EpisodeError
 from isac_dist.core.streams import Streams
 from isac_dist.options.settings import Placement
-from isac_dist.rollout.replay import Recording
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Failure
 from isac_dist.storage.store.writer import RunWriter
-
-Rule = Literal["stop", "skip"] | float | None
 
 _MOST_IN_A_ROW = 20  # If half of all episodes fail, one in a million begins such a row.
 _MOST_TOLD = 5
@@ -26,16 +22,12 @@ _MOST_TOLD = 5
 _log = logging.getLogger(__name__)
 
 
-def passes_failures(rule: Rule) -> bool:
-    return rule not in (None, "stop")
-
-
 class FailureHandler:
     def __init__(
         self, reader: RunReader, writer: RunWriter, placement: Placement, streams: Streams | None
     ) -> None:
         """`streams` gives the seeds of a simulator whose `reset` takes one."""
-        self.passes = passes_failures(placement.on_failure)
+        self.passes = placement.passes_failures
         self.cause_of_death = "its process died"
         if placement.step_timeout:
             self.cause_of_death += ", or was killed in a step that outlasted --step-timeout"
@@ -123,12 +115,3 @@ class FailureHandler:
                 told == _MOST_TOLD
             )
             _log.warning("%s %s%s", error, consequence, rest)
-
-
-def recording_of(reader: RunReader, episodes: Episodes) -> Recording:
-    """These stored episodes as a replay needs them, given the failures among them."""
-    failed = failures.listed(reader, range(int(episodes.numbers[0]), int(episodes.numbers[-1]) + 1))
-    attempts = failures.attempts(failed)
-    numbers = [number + attempts.get(number, 0) * ATTEMPT_STRIDE for number in episodes.numbers.tolist()]
-    cut = {one.episode + one.attempt * ATTEMPT_STRIDE for one in failed if one.handling == "ended"}
-    return Recording(replace(episodes, numbers=np.array(numbers)), cut)

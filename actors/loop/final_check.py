@@ -6,16 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.batches import Batch
 from isac_dist.core.episodes import FIRST_CHECK
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.options.settings import Options
 from isac_dist.storage.store import totals
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import Batch, Iteration
+from isac_dist.storage.store.records import Iteration
 
 SHARE = 1 / 5
 """Of the learning's steps, which the default check may add."""
 
-_CHECKED_BY_DEFAULT = ("auto", "isac", "is")
 _MOST_EPISODES = 1000  # The standard error is then 3% of the returns' spread.
 _RECENT_EPISODES = 200  # Those of the learning whose lengths stand for the final policy's at first.
 _ROUNDS = 8  # Each ends with the workers waiting for its slowest episode.
@@ -24,7 +25,7 @@ _MARGIN = 1.5  # A round's episodes may be this much longer than expected, on av
 
 
 def has_default_check(options: Options) -> bool:
-    return options.fresh is None and options.algorithm in _CHECKED_BY_DEFAULT
+    return options.fresh is None and algorithm(options.algorithm).optimises
 
 
 class FinalCheck:

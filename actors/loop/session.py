@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from isac_dist.actors.loop.driver import Driver
@@ -12,9 +12,10 @@ from isac_dist.actors.loop.final_check import FinalCheck, has_default_check
 from isac_dist.actors.loop.progress import Listener
 from isac_dist.actors.loop.runner import Runner
 from isac_dist.actors.placement.deployment import Deployment
-from isac_dist.actors.shipping.bundle import KEPT_AS
+from isac_dist.actors.shipping.bundle import KEPT_AS, Bundle
 from isac_dist.actors.shipping.gathering import gather
 from isac_dist.actors.shipping.kept_code import require_no_password
+from isac_dist.core.description import Findings
 from isac_dist.core.errors import Interrupted, IsacError, describe
 from isac_dist.core.streams import Streams
 from isac_dist.evaluation.outcome import outcome
@@ -23,12 +24,9 @@ from isac_dist.options.settings import Budget
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.ownership import LeaseHolder
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import Lease
+from isac_dist.storage.store.records import Lease, RunRecord
 from isac_dist.storage.store.writer import RunWriter
 from isac_dist.watchdog.interrupts import Interrupts
-
-KEPT = {"step_timeout", "on_failure"}
-"""The placement's settings that describe the simulator, and so stay with the run."""
 
 _PARTING_SECONDS = 3.0
 
@@ -48,41 +46,47 @@ class Session:
             require_no_password(self._kept, location)
         database.patience = deployment.patience
 
-    def run(self, claim: Callable[[], Lease], budget: Budget, listener: Listener | None) -> str:
-        """Take the lease, work until the budget is spent or a job has the run, and return the run's name."""
+    def run(
+        self,
+        claim: Callable[[], Lease],
+        sign: Callable[[RunRecord, Bundle | None], list[str]],
+        budget: Budget,
+        listener: Listener | None,
+    ) -> str:
+        """Take the lease, work until the budget is spent or a job has the run, and return the run's name.
+
+        `sign` records the run's code, with any files kept, as this user's. It returns what a job may run.
+        """
         # The workers outlast the lease: when the machine is about to go, the status matters more.
         with Interrupts() as interrupts, contextlib.ExitStack() as workers:
             lease = claim()
-            holder, reader = (
-                LeaseHolder(self._database, lease, interrupts.request),
-                RunReader(self._database, lease.run),
-            )
+            holder = LeaseHolder(self._database, lease, interrupts.request)
             with self._released_on_error(lease.run, holder, interrupts):
+                reader = RunReader(self._database, lease.run)
                 writer = RunWriter(self._database, lease)
+                fingerprints = sign(reader.record(), self._kept)
                 deployment = self._remembered(reader, writer)
+                task = self._experiment.task
                 if self._kept and self._kept.files:
                     writer.save_arrays(KEPT_AS, self._kept.to_arrays())
-                if deployment.jobs:
-                    deployment.jobs.hand_over(self._database, lease, deployment.placement, interrupts.check)
+                if jobs := deployment.jobs:
+                    ticket = jobs.ticket(
+                        self._database, lease, deployment.placement, fingerprints, task.options.arg
+                    )
+                    jobs.hand_over(self._database, lease, ticket, interrupts.check)
                     holder.leave()
                     return lease.run
-                task = self._experiment.task
                 streams = None if self._experiment.problem.functions else Streams(task.options.seed)
-                driver = Driver(
-                    reader,
-                    holder,
-                    task,
-                    budget,
-                    FailureHandler(reader, writer, deployment.placement, streams),
-                )
+                handler = FailureHandler(reader, writer, deployment.placement, streams)
+                driver = Driver(writer, holder, task, budget, handler)
                 start = functools.partial(
                     deployment.pool, reader, lease, self._experiment, self._bundle, holder
                 )
-                shift = Runner(
+                runner = Runner(
                     driver, lambda show: workers.enter_context(start(show)), holder, interrupts, listener
                 )
-                shift.work()
-                checked = self._check(reader, writer, driver, shift.work)
+                runner.work()
+                checked = self._check(reader, writer, driver, runner.work)
                 holder.release("done", None, outcome(reader, self._experiment, checked))
         return lease.run
 
@@ -104,20 +108,20 @@ class Session:
             raise
 
     def _remembered(self, reader: RunReader, writer: RunWriter) -> Deployment:
-        """The deployment, with those of the run's KEPT settings that were not given anew. They are stored again.
+        """The deployment with the run's own timeout and rule for failures, unless they were given anew.
 
-        So is the code that a later owner runs, which was checked against the episodes before it took over.
+        New ones are stored. So is a later owner's code, which was checked against the episodes beforehand.
         """
-        given = self._deployment.placement.model_dump(include=KEPT, exclude_none=True)
-        kept = kept_settings(reader.record().description) | given
-        facts: dict[str, object] = {"placement": kept} if given else {}
+        placement = self._deployment.placement
+        lasting = {"step_timeout": placement.step_timeout, "on_failure": placement.on_failure}
+        given = {key: value for key, value in lasting.items() if value is not None}
+        kept: dict[str, Any] = reader.record().description.get("placement", {}) | given
+        findings: Findings = {"placement": kept} if given else {}
         if writer.lease.epoch > 1:
-            facts["cleared"] = self._experiment.provenance()
-        if facts:
-            writer.describe(facts)
-        return dataclasses.replace(
-            self._deployment, placement=self._deployment.placement.model_copy(update=kept)
-        )
+            findings["cleared"] = self._experiment.provenance()
+        if findings:
+            writer.describe(findings)
+        return dataclasses.replace(self._deployment, placement=dataclasses.replace(placement, **kept))
 
     def _check(self, reader: RunReader, writer: RunWriter, driver: Driver, work: Callable[[], None]) -> range:
         """Play the final check, and return the numbers of its episodes."""
@@ -130,7 +134,3 @@ class Session:
             driver.check(check.batch, numbers)
             work()
         return check.stored()
-
-
-def kept_settings(description: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(description.get("placement", {}))

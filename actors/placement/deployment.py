@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from isac_dist.actors.loop.failures import passes_failures
-from isac_dist.actors.placement.pool import InProcessPool, WorkerPool
+from isac_dist.actors.placement.in_process import InProcessPool
+from isac_dist.actors.placement.pool import WorkerPool
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers.messages import Access, Setup
 from isac_dist.experiment import Experiment
-from isac_dist.options.settings import MAX_WORKERS, Options, Placement
+from isac_dist.options.keywords import MAX_WORKERS
+from isac_dist.options.settings import Options, Placement
 from isac_dist.storage.store.database import PATIENCE, Database
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.ownership import LeaseHolder
@@ -76,7 +77,7 @@ class Deployment:
         access = Access(database.location, lease, self.patience)
         setup = Setup(access, task.options, record.description, task.objects, self.placement.step_timeout)
         if bundle is None:
-            skips = passes_failures(self.placement.on_failure)
+            skips = self.placement.passes_failures
             with contextlib.closing(InProcessPool(setup, experiment.problem, holder, show, skips)) as local:
                 yield local
             return

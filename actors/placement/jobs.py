@@ -11,9 +11,11 @@ import shlex
 import sysconfig
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import ray
+from pydantic import BaseModel
 
 from isac_dist.actors.placement.cluster import TOKEN_ADVICE, reachable
 from isac_dist.actors.placement.ray_internals import private
@@ -33,16 +35,49 @@ _NOTICE_SECONDS = 30.0
 _log = logging.getLogger(__name__)
 
 
-class Handover(NamedTuple):
-    """What a job has from its submitter."""
+class Ticket(BaseModel):
+    """All that a job has from its submitter. Ray logs and shows it, as part of the job's command."""
 
-    store: str
     token: str
     """That of the lease on offer."""
     fingerprints: list[str]
     """Of the code that the submitter consented to. The job runs no other, whatever the store says by then."""
-    arg: dict[str, Any]
-    """The arguments that hold passwords."""
+    placement: Placement
+    sealed: bytes
+    """The store's URL and the arguments that hold passwords, encrypted."""
+
+    @classmethod
+    def from_text(cls, text: str) -> "Ticket":
+        try:
+            return cls.model_validate_json(base64.b64decode(text))
+        except ValueError:
+            raise InputError(
+                "the job's ticket cannot be read. Its submitter needs the same isac-dist."
+            ) from None
+
+    def to_text(self) -> str:
+        return base64.b64encode(self.model_dump_json().encode()).decode()
+
+    def redeem(self, name: str) -> tuple[Location, dict[str, Any]]:
+        """The store and the arguments. The cluster's ISAC_STORE goes first: a submitter may use a tunnel."""
+        from cryptography.fernet import InvalidToken
+
+        arg: dict[str, Any] = {}
+        stores = [os.environ.get("ISAC_STORE")]
+        reason = "the submitter has another token than the cluster"
+        with contextlib.suppress(InvalidToken):
+            submitters_store, stored_arg = json.loads(_cipher().decrypt(self.sealed))
+            stores.append(submitters_store)
+            arg = literals.from_json(stored_arg)
+        for store in filter(None, stores):
+            try:
+                with Database(Location.of(store)) as database:
+                    if holds(database, name, self.token):
+                        return database.location, arg
+                    reason = f"{database.location} is another store"
+            except InputError as error:
+                reason = str(error)
+        raise InputError(f"the cluster does not see the run's store ({reason}). Set ISAC_STORE on its head.")
 
 
 class Jobs:
@@ -59,13 +94,6 @@ class Jobs:
         self._address = address if "://" in address else reachable(address)
         with self._asking():
             self._client = JobSubmissionClient(self._address)
-        self._fingerprints: list[str] = []
-        self._arg: dict[str, Any] = {}
-
-    def entrust(self, fingerprints: list[str], arg: Mapping[str, Any]) -> None:
-        """Before `hand_over`: what the job needs, and cannot take from the store."""
-        self._fingerprints = sorted(set(fingerprints))
-        self._arg = passwords.holding(arg)
 
     def cpus(self) -> int:
         from ray.util.state import list_nodes
@@ -74,14 +102,32 @@ class Jobs:
             nodes = list_nodes(self._client.get_address(), filters=[("state", "=", "ALIVE")], limit=10_000)
         return int(sum(node.resources_total.get("CPU", 0) for node in nodes))
 
-    def hand_over(
-        self, database: Database, lease: Lease, placement: Placement, check: Callable[[], None]
-    ) -> None:
+    @staticmethod
+    def ticket(
+        database: Database,
+        lease: Lease,
+        placement: Placement,
+        fingerprints: list[str],
+        arg: Mapping[str, Any],
+    ) -> Ticket:
+        secrets = [
+            database.location.url.render_as_string(hide_password=False),
+            literals.to_json(passwords.holding(arg)),
+        ]
+        return Ticket(
+            token=lease.token,
+            fingerprints=sorted(set(fingerprints)),
+            placement=replace(placement, address="auto", submit=False, include=[]),
+            sealed=_cipher().encrypt(json.dumps(secrets).encode()),
+        )
+
+    def hand_over(self, database: Database, lease: Lease, ticket: Ticket, check: Callable[[], None]) -> None:
         """Return once the job owns the run. `check` is called while waiting, and may raise."""
-        store = database.location.url.render_as_string(hide_password=False)
-        handover = Handover(store, lease.token, self._fingerprints, self._arg)
+        # A cluster that was started from this very environment need not have it on its PATH.
+        path = f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
+        command = shlex.join(["isac", "job", "--", lease.run, ticket.to_text()])
         with self._asking():
-            job = self._client.submit_job(entrypoint=_entrypoint(lease.run, handover, placement))
+            job = self._client.submit_job(entrypoint=f"{path} {command}")
         told = time.monotonic()
         while True:
             with self._asking():
@@ -110,46 +156,6 @@ class Jobs:
             raise InputError(f"the cluster at {self._address} needs its token. {TOKEN_ADVICE}") from None
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"no Ray job server answers at {self._address}: {error}") from None
-
-
-def accept(name: str, handover: str) -> Handover:
-    """In the job. The cluster's own ISAC_STORE is tried first: the submitter may have used a tunnel."""
-    from cryptography.fernet import InvalidToken
-
-    token, *fingerprints, sealed = handover.split(".")
-    arg: dict[str, Any] = {}
-    stores, reason = [os.environ.get("ISAC_STORE")], "the submitter has another token than the cluster"
-    with contextlib.suppress(InvalidToken):
-        submitters_store, stored_arg = json.loads(_cipher().decrypt(sealed))
-        stores.append(submitters_store)
-        arg = literals.from_json(stored_arg)
-    for store in filter(None, stores):
-        try:
-            with Database(Location.of(store)) as database:
-                if holds(database, name, token):
-                    return Handover(store, token, fingerprints, arg)
-                reason = f"{database.location} is another store"
-        except InputError as error:
-            reason = str(error)
-    raise InputError(f"the cluster does not see the run's store ({reason}). Set ISAC_STORE on its head.")
-
-
-def _entrypoint(name: str, handover: Handover, placement: Placement) -> str:
-    """Ray logs and shows this command, so the store's URL and the arguments are encrypted in it."""
-    sealed = _cipher().encrypt(json.dumps([handover.store, literals.to_json(handover.arg)]).encode()).decode()
-    settings = placement.model_dump(exclude={"address", "submit", "include"}, exclude_defaults=True)
-    flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items()]
-    # The submitter has checked the code against the stored episodes, or was told to allow changes.
-    words = [
-        "isac",
-        "resume",
-        "--address=auto",
-        "--allow-changes",
-        *flags,
-        "--handover=" + ".".join([handover.token, *handover.fingerprints, sealed]),
-    ]
-    # A cluster that was started from this very environment need not have it on its PATH.
-    return f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))} {shlex.join([*words, "--", name])}'
 
 
 def _cipher() -> Any:

@@ -1,4 +1,4 @@
-"""The Ray actor that holds one worker. It sets the context before it loads any of the user's code."""
+"""The Ray actor that holds one worker. It takes on the driver's paths and files before it loads any code."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ import cloudpickle
 import ray
 
 from isac_dist.actors.shipping.bundle import Bundle
-from isac_dist.actors.workers.messages import answer
+from isac_dist.actors.workers.messages import Reply, Request
 from isac_dist.core.compiling import kernel
 from isac_dist.core.errors import InputError, IsacError, describe
 from isac_dist.core.scratch import private_folder
@@ -52,8 +52,14 @@ class WorkerActor:
     def node(self) -> str:
         return str(ray.get_runtime_context().get_node_id())
 
-    def start(self, context: DriverContext, payload: bytes, parts: dict[str, Any]) -> IsacError | None:
-        """`parts` are keywords for the worker's class."""
+    def start(self, context: DriverContext, payload: bytes, parts: dict[str, Any]) -> Reply:
+        """`payload` is the worker's class and its Setup, pickled. `parts` are more keywords for the class."""
+        return Reply.of(self._start, context, payload, parts)
+
+    def handle(self, request: Request) -> Reply:
+        return Reply.of(self._worker.handle, request)
+
+    def _start(self, context: DriverContext, payload: bytes, parts: dict[str, Any]) -> None:
         if sys.platform != "win32":  # Ray starts its processes with the watchdog's signal blocked.
             signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -62,19 +68,15 @@ class WorkerActor:
         try:
             make, setup = cloudpickle.loads(payload)
         except Exception as error:
-            return InputError(f"a worker cannot load the simulator or the policy: {describe(error)}")
+            raise InputError(f"a worker cannot load the simulator or the policy: {describe(error)}") from None
         setup = setup._replace(options=context.bundle.options(setup.options, prefix))
         try:
             self._worker = make(setup, **parts)
         except IsacError as error:
             if prefix and isinstance(error.__cause__, FileNotFoundError | ImportError):
                 advice = "Send a file with --include; install a library on every node"
-                return InputError(f"on a worker's node, {error}. {advice}.")
-            return error
-        return None
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        return answer(lambda: getattr(self._worker, method)(*arguments))
+                raise InputError(f"on a worker's node, {error}. {advice}.") from None
+            raise
 
     def close(self) -> None:
         if self._worker:

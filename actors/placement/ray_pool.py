@@ -20,7 +20,7 @@ from isac_dist.actors.placement.step_reports import StepClocks, StepReports
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers import relay
 from isac_dist.actors.workers.learner import LearnerWorker
-from isac_dist.actors.workers.messages import Setup, StoreUnseen, WorkerLost
+from isac_dist.actors.workers.messages import Reply, Request, Setup, StoreUnseen, WorkerLost
 from isac_dist.actors.workers.simulator import SimulatorWorker
 from isac_dist.core.errors import InputError, IsacError
 from isac_dist.storage.store.database import Database
@@ -40,7 +40,7 @@ class RayPool:
         self._actor_class: Any = ray.remote(WorkerActor)
         self._actors: dict[int, Any] = {}
         self._relays: dict[int, Any] = {}
-        self._starting: dict[int, tuple[Any, ...] | None] = {}  # Each with any call that waits for it.
+        self._starting: dict[int, Request | None] = {}  # Each with any request that waits for it.
         self._answers: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
         self._failed_starts, self._serials = Counter[int](), itertools.count()
         self._reports = StepReports(f"{scaling.namespace}-{setup.access.lease.epoch}")
@@ -53,15 +53,15 @@ class RayPool:
     def simulators(self) -> list[int]:
         return [worker for worker in self._actors if worker != LEARNER and worker not in self._starting]
 
-    def submit(self, worker: int, method: str, *arguments: Any) -> None:
+    def submit(self, worker: int, request: Request) -> None:
         if worker in self._starting:
-            self._starting[worker] = method, *arguments
-        else:
-            if worker != LEARNER:
-                self._clocks.called(worker)
-            self._expect(worker, self._actors[worker].call.remote(method, *arguments))
+            self._starting[worker] = request
+            return
+        if worker != LEARNER:
+            self._clocks.called(worker)
+        self._expect(worker, self._actors[worker].handle.remote(request))
 
-    def wait(self, seconds: float) -> list[tuple[int, Any]]:
+    def wait(self, seconds: float) -> list[tuple[int, Reply]]:
         if self._scaling.is_due():
             self._grow()
         try:
@@ -69,17 +69,17 @@ class RayPool:
         except queue.Empty:
             return []
         ready += [self._answers.get() for _ in range(self._answers.qsize())]
-        answers = []
+        replies = []
         for worker, future in ready:
-            result = self._result(worker, future)
+            reply = self._reply(worker, future)
             self._clocks.answered(worker)
             if worker in self._starting:
-                self._started(worker, result)
+                self._started(worker, reply.error)
                 continue
-            if isinstance(result, WorkerLost):
+            if isinstance(reply.error, WorkerLost):
                 self._spawn(worker)
-            answers.append((worker, result))
-        return answers
+            replies.append((worker, reply))
+        return replies
 
     def slowest(self) -> Step | None:
         return self._clocks.slowest()
@@ -103,7 +103,7 @@ class RayPool:
         answer = self._nodes[worker]
         return answer.result() if answer.done() and not answer.exception() else None
 
-    def _result(self, worker: int, future: Future[Any]) -> Any:
+    def _reply(self, worker: int, future: Future[Reply]) -> Reply:
         try:
             return future.result()
         except RayTaskError as error:
@@ -111,7 +111,7 @@ class RayPool:
         except RayError as error:
             # A live node reports the death of its own process. Otherwise Ray first marks the node as dead.
             with_node = isinstance(error, ActorUnavailableError) or self._node(worker) in dead_nodes()
-            return WorkerLost(str(error).strip().splitlines()[-1].partition(". ")[0].rstrip("."), with_node)
+            return Reply(error=WorkerLost(" ".join(str(error).split()), with_node))
 
     def _expect(self, worker: int, call: Any) -> None:
         """By a queue, since each `ray.wait` takes time in proportion to all the calls that are out."""
@@ -144,24 +144,25 @@ class RayPool:
             parts["store"] = relay.RelayedStoreClient(shared)
         self._expect(worker, self._actors[worker].start.remote(self._context, payload, parts))
 
-    def _started(self, worker: int, result: IsacError | WorkerLost | None) -> None:
-        if result is None:
-            del self._failed_starts[worker]
-            if call := self._starting.pop(worker):
-                self.submit(worker, *call)
-        elif isinstance(result, StoreUnseen):
-            self._database.await_server()  # If the store is away for the driver too, no worker is at fault.
-            self._count_failed_start(worker, InputError(str(result)))
-            self._start(worker)
-        elif isinstance(result, IsacError):
-            raise result
-        else:
-            if not result.with_node:
-                advice = "Every node needs the same version of isac-dist"
-                self._count_failed_start(
-                    worker, IsacError(f"workers die as they start: {result.reason}. {advice}.")
-                )
-            self._spawn(worker)
+    def _started(self, worker: int, error: IsacError | None) -> None:
+        match error:
+            case None:
+                del self._failed_starts[worker]
+                if request := self._starting.pop(worker):
+                    self.submit(worker, request)
+            case StoreUnseen():
+                self._database.await_server()  # If it is away for the driver too, no worker is at fault.
+                self._count_failed_start(worker, InputError(str(error)))
+                self._start(worker)
+            case WorkerLost():
+                if not error.with_node:
+                    advice = "Every node needs the same version of isac-dist"
+                    self._count_failed_start(
+                        worker, IsacError(f"workers die as they start. {advice}. {error}")
+                    )
+                self._spawn(worker)
+            case _:
+                raise error
 
     def _count_failed_start(self, worker: int, error: IsacError) -> None:
         self._failed_starts[worker] += 1

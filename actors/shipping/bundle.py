@@ -7,8 +7,9 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,9 +50,9 @@ class Bundle(NamedTuple):
 
     def options(self, options: Options, prefix: str) -> Options:
         """The options, naming the files under `prefix`."""
-        moved = {key: prefix + reference for key, reference in self.references.items()}
+        moved: dict[str, Any] = {key: prefix + reference for key, reference in self.references.items()}
         files = {k: prefix + v for k, v in options.arg.items() if isinstance(v, str) and v in self.files}
-        return options.model_copy(update=moved | {"arg": options.arg | files})
+        return replace(options, arg=options.arg | files, **moved)
 
     def to_arrays(self) -> dict[str, Array]:
         parts = {str(number): content for number, content in enumerate(self.files.values())}

@@ -1,13 +1,19 @@
-"""What the driver and its workers tell each other. Episodes are not among it: they go by the store."""
+"""What the driver and its workers tell each other. Episodes are not among it: they go by the store.
 
+Each request has one kind of result: Simulate gives Simulated, Probe gives Probed, and Learn gives Learned.
+"""
+
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from isac_dist.core.batches import Batch
+from isac_dist.core.description import Findings, ProblemFacts
 from isac_dist.core.errors import IsacError
 from isac_dist.learners.base import Task
 from isac_dist.options.settings import Options
 from isac_dist.storage.store.location import Location
-from isac_dist.storage.store.records import Batch, Iteration, Lease
+from isac_dist.storage.store.records import Iteration, Lease
 
 
 class Access(NamedTuple):
@@ -23,16 +29,32 @@ class Setup(NamedTuple):
 
     access: Access
     options: Options
-    description: Mapping[str, Any]
+    facts: ProblemFacts
     objects: Mapping[str, Any]
     step_timeout: float | None
 
     def task(self) -> Task:
-        return Task.of(self.options, self.description, self.objects)
+        return Task.of(self.options, self.facts, self.objects)
+
+
+class Simulate(NamedTuple):
+    """Play and store some episodes of a batch."""
+
+    batch: Batch
+    numbers: range
+    largest: float = math.inf
+    """At most this many of them are handed out together."""
+    attempt: int = 0
+    """How often the episode has been skipped. If ever, there is only one."""
+
+
+class Simulated(NamedTuple):
+    episodes: int
+    seconds: float
 
 
 class Probe(NamedTuple):
-    """What to find out after the first batch."""
+    """Once, after the first batch: find what seeds do, and draw spare starts."""
 
     episodes: int
     """How many of the first may be replayed."""
@@ -45,12 +67,17 @@ class Probe(NamedTuple):
 
 
 class Probed(NamedTuple):
+    findings: Findings
     warnings: list[str]
 
 
-class Simulated(NamedTuple):
-    episodes: int
+class Learn(NamedTuple):
+    """Update from the episodes before `stop`, which ends the batch unless an episode budget cuts it."""
+
+    batch: Batch
+    stop: int
     seconds: float
+    """What the run has taken so far."""
 
 
 class Learned(NamedTuple):
@@ -58,21 +85,30 @@ class Learned(NamedTuple):
     next_batch: Batch | None
 
 
-class WorkerLost(NamedTuple):
-    """In place of an answer: the worker's process ended, and a new one stands in for it."""
+Request = Simulate | Probe | Learn
 
-    reason: str
-    with_node: bool = False
-    """Its whole node was lost, so its work is not to blame."""
+
+class Reply(NamedTuple):
+    """An error that users should meet travels as a value, so that Ray neither wraps nor logs it."""
+
+    result: Any = None
+    error: IsacError | None = None
+
+    @classmethod
+    def of(cls, call: Callable[..., Any], *arguments: Any) -> "Reply":
+        try:
+            return cls(call(*arguments))
+        except IsacError as error:
+            return cls(error=error)
+
+
+class WorkerLost(IsacError):
+    """The worker's process ended, and a new one stands in for it. A lost node is not its work's fault."""
+
+    def __init__(self, reason: str, with_node: bool = False) -> None:
+        super().__init__(reason)
+        self.with_node = with_node
 
 
 class StoreUnseen(IsacError):
     """A starting worker cannot reach the store, or finds another one."""
-
-
-def answer(call: Callable[[], Any]) -> Any:
-    """An error that users should meet is returned, so that Ray neither wraps nor logs it."""
-    try:
-        return call()
-    except IsacError as error:
-        return error

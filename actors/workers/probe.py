@@ -4,12 +4,13 @@ import time
 
 from isac_dist.actors.workers.messages import Probe
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import FIRST_SPARE_RESET
-from isac_dist.experiment import LEARNERS
+from isac_dist.core.description import Findings
+from isac_dist.core.episodes import FIRST_SPARE_RESET, Recording
 from isac_dist.learners.base import Task
+from isac_dist.learners.catalogue import learner_class
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.player import Player
-from isac_dist.rollout.replay import Recording, replay
+from isac_dist.rollout.replay import replay
 from isac_dist.rollout.seeding import ADVICE, FIXED_SEED, SeedSpy
 from isac_dist.storage.store.reader import RunReader
 
@@ -24,42 +25,44 @@ _TIMING_SECONDS = 0.5  # A reset is timed over and over for this long, so a busy
 def first_probe(reader: RunReader, task: Task) -> Probe:
     """Only the algorithm's own number of spare resets gives way if they are slow."""
     starts = task.options.starts or 0
-    insist = starts != LEARNERS[task.options.algorithm or ""].defaults(task).get("starts")
+    insist = starts != learner_class(task.options.algorithm).defaults(task).get("starts")
     return Probe(_STEPS, 0.0, None if reader.arrays("starts") else starts, insist)
 
 
-def probe_without(order: Probe, episode: int) -> Probe:
-    """An order that stops short of this failure. A process that died is put down to the first spare reset."""
+def probe_without(request: Probe, episode: int) -> Probe:
+    """A request that stops short of this failure. A process's death is put down to the first spare reset."""
     spare = episode - FIRST_SPARE_RESET
-    if 0 <= spare < (order.starts or 0):
-        return order._replace(starts=spare)
-    return order._replace(episodes=0)
+    if 0 <= spare < (request.starts or 0):
+        return request._replace(starts=spare)
+    return request._replace(episodes=0)
 
 
-def seeding_facts(player: Player, problem: Problem, recording: Recording, order: Probe) -> dict[str, object]:
-    """For the run's description: whether a seed repeats its episode, and whether all seeds are alike."""
+def seeding(player: Player, problem: Problem, recording: Recording, request: Probe) -> Findings:
+    """Whether a seed repeats its episode, and whether all seeds are alike."""
     spy = SeedSpy(player, problem)
-    replayed = replay(spy.retrace, recording, _STEPS, max(_REPLAY_SECONDS, _REPLAY_SHARE * order.seconds))
-    facts: dict[str, object] = {"repeatable": replayed.difference is None, "replayed_steps": replayed.steps}
-    return facts | {"fixed_seed": True} if spy.finds_fixed_seed(recording.episodes) else facts
+    replayed = replay(spy.retrace, recording, _STEPS, max(_REPLAY_SECONDS, _REPLAY_SHARE * request.seconds))
+    findings: Findings = {"repeatable": replayed.difference is None, "replayed_steps": replayed.steps}
+    if spy.finds_fixed_seed(recording.episodes):
+        findings["fixed_seed"] = True
+    return findings
 
 
-def spare_starts(player: Player, order: Probe) -> Array | None:
+def spare_starts(player: Player, request: Probe) -> Array | None:
     """All that were ordered or, if they are slow, none: any number between would depend on the machine."""
-    if order.starts is None:
+    if request.starts is None:
         return None
-    allowed = max(_STARTS_SECONDS, _STARTS_SHARE * order.seconds)
-    affordable = order.insist or not order.starts or _resets_within(player, allowed / order.starts)
-    return player.starts(order.starts if affordable else 0)
+    allowed = max(_STARTS_SECONDS, _STARTS_SHARE * request.seconds)
+    affordable = request.insist or not request.starts or _resets_within(player, allowed / request.starts)
+    return player.starts(request.starts if affordable else 0)
 
 
-def warnings(facts: dict[str, object], starts: Array | None, order: Probe) -> list[str]:
+def warnings(findings: Findings, starts: Array | None, request: Probe) -> list[str]:
     found = []
-    if facts.get("repeatable") is False:
+    if findings.get("repeatable") is False:
         found.append("the simulator ignores its seed, so this run is not repeatable")
-    if facts.get("fixed_seed"):
+    if findings.get("fixed_seed"):
         found.append(f"the run's values are not reliable: {FIXED_SEED}. {ADVICE}.")
-    if order.starts and starts is not None and not len(starts):
+    if request.starts and starts is not None and not len(starts):
         found.append("resets are slow, so the run draws no spare ones, as with --starts 0")
     return found
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import ray
 
-from isac_dist.actors.workers.messages import Access, answer
+from isac_dist.actors.workers.messages import Access, Reply
 from isac_dist.actors.workers.store_client import StoreClient
-from isac_dist.core.errors import IsacError
 
 SIMULATORS_EACH = 8
 """Before another relay is started, if the connections allow one."""
@@ -24,8 +23,8 @@ class Relay:
     def _store(self) -> StoreClient:
         return StoreClient(self._access, self._access.patience)
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        return answer(lambda: getattr(self._store, method)(*arguments))
+    def call(self, method: str, *arguments: Any) -> Reply:
+        return Reply.of(lambda: getattr(self._store, method)(*arguments))
 
 
 class RelayedStoreClient:
@@ -44,7 +43,7 @@ class RelayedStoreClient:
         return functools.partial(self._call, method)
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        result = ray.get(self._relay.call.remote(method, *arguments))
-        if isinstance(result, IsacError):
-            raise result
-        return result
+        reply = ray.get(self._relay.call.remote(method, *arguments))
+        if reply.error:
+            raise reply.error
+        return reply.result

@@ -2,28 +2,24 @@
 
 import contextlib
 import functools
-import logging
 import threading
 import time
 from collections.abc import Iterable
 from dataclasses import replace
 
 from isac_dist.actors.workers import probe
-from isac_dist.actors.workers.messages import Probe, Probed, Setup, Simulated
+from isac_dist.actors.workers.messages import Probe, Probed, Setup, Simulate, Simulated
 from isac_dist.actors.workers.store_client import StoreClient
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
-from isac_dist.core.errors import EpisodeError, IsacError, describe
+from isac_dist.core.errors import EpisodeError, IsacError
 from isac_dist.problems.loading import Problem, load_problem
 from isac_dist.rollout.player import Player
-from isac_dist.storage.store.records import Batch
 from isac_dist.watchdog.compile_clock import working_seconds
 from isac_dist.watchdog.watchdog import Backstop, Watchdog
 
 _FLUSH_SECONDS = 1.0
 _FLUSH_BYTES = 2**23
 _HELD_UP_SECONDS = 0.4
-
-_log = logging.getLogger(__name__)
 
 
 class SimulatorWorker:
@@ -55,8 +51,12 @@ class SimulatorWorker:
         self._thread = threading.Thread(target=self._keep_flushing, name="isac flush", daemon=True)
         self._thread.start()
 
-    def simulate(self, batch: Batch, numbers: range, attempt: int) -> Simulated:
-        """Play and store these episodes of the batch. Those before one that fails are stored too."""
+    def handle(self, request: Simulate | Probe) -> Simulated | Probed:
+        return self._probe(request) if isinstance(request, Probe) else self._simulate(request)
+
+    def _simulate(self, request: Simulate) -> Simulated:
+        """The episodes before one that fails are stored too."""
+        batch, numbers, _, attempt = request
         shares = list(batch.shares(numbers))
         parameters = self._policies(range(shares[0][0], shares[-1][0] + 1))
         self._iteration = batch.iteration or None
@@ -75,20 +75,20 @@ class SimulatorWorker:
         finally:
             self._flush()
 
-    def probe(self, order: Probe) -> Probed:
-        """Once, after the first batch: find what seeds do, and draw spare starts."""
-        recording = self._store.recording(range(order.episodes)) if order.episodes else None
+    def _probe(self, request: Probe) -> Probed:
+        recording = self._store.recording(range(request.episodes)) if request.episodes else None
         with self._watchdog.watching(self._player):
-            facts = probe.seeding_facts(self._player, self._problem, recording, order) if recording else {}
-            starts = probe.spare_starts(self._player, order)
-        self._store.add_probe(starts, facts)
-        return Probed(probe.warnings(facts, starts, order))
+            findings = probe.seeding(self._player, self._problem, recording, request) if recording else {}
+            starts = probe.spare_starts(self._player, request)
+        if starts is not None:
+            self._store.add_starts(starts)
+        return Probed(findings, probe.warnings(findings, starts, request))
 
     def close(self) -> None:
         self._watchdog.close()
         self._closed.set()
         if self._owns_problem:
-            close_problem(self._problem)
+            self._problem.close()
         self._thread.join()
         self._store.close()
 
@@ -133,11 +133,3 @@ class SimulatorWorker:
                         self._write(held)
                     saved = episode
             previous = episode
-
-
-def close_problem(problem: Problem) -> None:
-    """A fault in closing must not hide a result, or another error."""
-    try:
-        problem.close()
-    except Exception as error:
-        _log.warning("the simulator could not be closed: %s", describe(error))

@@ -2,15 +2,13 @@
 
 import socket
 import threading
-from collections.abc import Mapping
 
-from isac_dist.actors.loop.failures import recording_of
 from isac_dist.actors.workers.messages import Access, StoreUnseen
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import Episodes
+from isac_dist.core.episodes import Episodes, Recording
 from isac_dist.core.errors import InputError
-from isac_dist.rollout.replay import Recording
 from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.failures import recording_of
 from isac_dist.storage.store.ownership import require_same_store
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.writer import RunWriter
@@ -52,11 +50,9 @@ class StoreClient:
         with self._turn:
             self._writer.add_episodes(episodes, iteration)
 
-    def add_probe(self, starts: Array | None, facts: Mapping[str, object]) -> None:
+    def add_starts(self, starts: Array) -> None:
         with self._turn:
-            if starts is not None:
-                self._writer.save_arrays("starts", {"observations": starts})
-            self._writer.describe(facts)
+            self._writer.save_arrays("starts", {"observations": starts})
 
     def close(self) -> None:
         self._database.close()

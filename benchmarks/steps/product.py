@@ -5,15 +5,13 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.steps import judges
 from benchmarks.steps.twins import FUNCTIONS, twin
-from isac_dist.core.episodes import Episodes
-from isac_dist.experiment import Experiment, make_learner
+from isac_dist.experiment import Experiment
+from isac_dist.learners.loop import LearningLoop
 from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
-from isac_dist.storage.store.records import Batch
 
 
 class Point(NamedTuple):
@@ -24,31 +22,32 @@ class Point(NamedTuple):
     diagnostics: object
 
 
-def updates(problem, seed, reuse=True, **options):
-    """The same updates as `isac.optimize(problem, seed=seed, **options)` makes, one Point each.
+class TimedLoop(LearningLoop):
+    """Without `reuse`, an update sees its own batch only, and batches grow as they would with it."""
 
-    Without `reuse`, an update sees its own batch only, and batches grow as they would with it.
-    """
-    experiment = Experiment.new({"problem": problem, "algorithm": "auto", "seed": seed, **options})
-    task, learner = experiment.task, make_learner(experiment.task)
-    player, window = Player(experiment.problem, task.policy, seed), Window(task.policy, task.options.window)
-    state, batch, steps, seconds = learner.init(), Batch(0, 0, 0, 0, 0), 0, 0.0
-    while True:
-        plan = learner.plan(state)
-        batch = Batch(
-            0, batch.numbers.stop, plan.episodes, batch.first_policy + batch.policies, len(plan.policies)
-        )
-        policies = dict(enumerate(plan.policies, batch.first_policy))
-        new = Episodes.join([player.play(policies[j], share, j) for j, share in batch.shares(batch.numbers)])
+    def __init__(self, task, reuse):
+        super().__init__(task)
+        self.reuse = reuse
+        self.steps, self.seconds = 0, 0.0
+
+    def update(self, new, policies):
+        if not self.reuse:
+            self.window = Window(self.window.policy, len(new))
         began = time.process_time()
-        with threadpool_limits(1):
-            window = window if reuse else Window(task.policy, len(new))
-            window.extend(new, policies)
-            state, diagnostics = learner.step(state, window)
-        steps, seconds = steps + new.steps, seconds + time.process_time() - began
-        if not reuse:
-            state |= {"wanted": state["wanted"] * steps / new.steps}
-        yield Point(steps, state["parameters"], seconds, diagnostics)
+        diagnostics = super().update(new, policies)
+        self.seconds += time.process_time() - began
+        self.steps += new.steps
+        if not self.reuse:
+            self.state |= {"wanted": self.state["wanted"] * self.steps / new.steps}
+        return diagnostics
+
+
+def updates(problem, seed, reuse=True, **options):
+    """The same updates as `isac.optimize(problem, seed=seed, **options)` makes, one Point each."""
+    experiment = Experiment.new({"problem": problem, "algorithm": "auto", "seed": seed, **options})
+    loop = TimedLoop(experiment.task, reuse)
+    for _, diagnostics in loop.run(Player(experiment.problem, experiment.task.policy, seed).play):
+        yield Point(loop.steps, loop.state["parameters"], loop.seconds, diagnostics)
 
 
 def points(name, seed, reuse=True, **options):

@@ -1,22 +1,24 @@
 """`isac check`: what is wrong with a simulator or a policy, before a long run finds out."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from isac_dist.actors.workers.simulator import close_problem
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import Episodes
+from isac_dist.core.episodes import Episodes, Recording
 from isac_dist.core.errors import IsacError
-from isac_dist.experiment import Experiment, make_learner
-from isac_dist.options.config import with_config
+from isac_dist.experiment import Experiment
+from isac_dist.learners.catalogue import make_learner
+from isac_dist.options.config import new_run_options
+from isac_dist.options.definitions import documented
+from isac_dist.options.keywords import OptimizeOptions
 from isac_dist.options.settings import split
 from isac_dist.policies import checks
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.pacing import Hurried, with_env
 from isac_dist.rollout.player import Player
-from isac_dist.rollout.replay import Recording, replay
+from isac_dist.rollout.replay import replay
 from isac_dist.rollout.seeding import ADVICE, FIXED_SEED, SeedSpy
 from isac_dist.watchdog.compile_clock import working_seconds
 from isac_dist.watchdog.watchdog import Watchdog, supervision
@@ -34,16 +36,17 @@ class Finding(NamedTuple):
     detail: str
 
 
-def check(problem: Any = None, **options: Any) -> list[Finding]:
-    """Play a few episodes under the initial policy, storing nothing. `options` are those of `optimize`."""
-    given, _, placement = split(with_config({"problem": problem, **options}))
-    experiment = Experiment.new({key: value for key, value in given.items() if key not in ("name", "store")})
+@documented
+def check(problem: object = None, **options: Unpack[OptimizeOptions]) -> list[Finding]:
+    """Play a few episodes under the initial policy, storing nothing."""
+    given, _, placement = split(new_run_options(problem, options))
+    experiment = Experiment.new({key: given[key] for key in given.keys() - {"name", "store", "or_resume"}})
     try:
         make_learner(experiment.task)
         with supervision(placement.step_timeout, "checking the simulator") as watchdog:
             return _findings(experiment, watchdog)
     finally:
-        close_problem(experiment.problem)
+        experiment.problem.close()
 
 
 def _findings(experiment: Experiment, watchdog: Watchdog) -> list[Finding]:

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.loop.failures import recording_of
-from isac_dist.actors.loop.session import kept_settings
-from isac_dist.core.episodes import FIRST_CHECK, Episodes
+from isac_dist.core.description import Description, SourceFacts
+from isac_dist.core.episodes import FIRST_CHECK, Episodes, Recording
 from isac_dist.core.errors import EpisodeError, InputError
-from isac_dist.experiment import Experiment, make_learner
+from isac_dist.experiment import Experiment
+from isac_dist.learners.catalogue import make_learner
 from isac_dist.policies.catalogue import is_built_in
 from isac_dist.rollout.player import Player
-from isac_dist.rollout.replay import Recording, Replay, policy_difference, replay
-from isac_dist.storage.store import failures, liveness
+from isac_dist.rollout.replay import Replay, policy_difference, replay
+from isac_dist.storage.store import liveness
+from isac_dist.storage.store.failures import recording_of
 from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.totals import stored_totals
 from isac_dist.watchdog.watchdog import supervision
 
 
@@ -40,12 +42,7 @@ def require_unchanged(
     """Raises an InputError that says what differs. `step_timeout` is one that replaces the run's own."""
     stored = reader.record().description
     for key, value in experiment.facts().items():
-        same = (
-            np.allclose(value, stored[key])
-            if isinstance(value, list) and np.shape(value) == np.shape(stored[key])
-            else value == stored[key]
-        )
-        if not same:
+        if not _is_same(value, stored.get(key)):
             raise InputError(
                 f"the simulator's {key.replace('_', ' ')} has changed since {reader.name!r} began"
             )
@@ -62,7 +59,7 @@ def require_unchanged(
         _log.warning("%s; going on as asked", difference)
 
 
-def source_facts(source: RunReader, experiment: Experiment) -> dict[str, Any]:
+def source_facts(source: RunReader, experiment: Experiment) -> SourceFacts:
     """What a run that learns from another's episodes keeps of that run."""
     record = source.record()
     for key in ("observation_space", "action_space"):
@@ -80,8 +77,14 @@ def source_facts(source: RunReader, experiment: Experiment) -> dict[str, Any]:
     return {"created": record.created, "episodes": episodes, "policy": policy}
 
 
+def _is_same(fact: Any, stored: Any) -> bool:
+    """Stated probabilities may round otherwise on another machine."""
+    are_probabilities = isinstance(fact, list) and np.shape(fact) == np.shape(stored)
+    return bool(np.allclose(fact, stored) if are_probabilities else fact == stored)
+
+
 def _difference(
-    reader: RunReader, experiment: Experiment, stored: dict[str, Any], timeout: float | None
+    reader: RunReader, experiment: Experiment, stored: Description, timeout: float | None
 ) -> str | None:
     latest = reader.latest()
     stop = latest[0].episodes if latest else _EPISODES
@@ -104,9 +107,9 @@ def _difference(
     effort = _AFTER_EDIT if edited or "problem" in task.objects else _ROUTINE
     spent = liveness.owner_of(reader.database, reader.name).seconds
     seconds = max(effort.seconds, effort.share * spent)
-    if effort is _ROUTINE and spent / failures.stored_totals(reader)[1] > seconds:
+    if effort is _ROUTINE and spent / stored_totals(reader)[1] > seconds:
         return None  # Even one step would cost more.
-    timeout = timeout or kept_settings(stored).get("step_timeout")
+    timeout = timeout or stored.get("placement", {}).get("step_timeout")
     try:
         first, is_seeded = _replay(experiment, recording_of(reader, episodes), effort.steps, seconds, timeout)
     except EpisodeError as error:

@@ -10,6 +10,7 @@ from isac_dist.core.errors import IsacError
 from isac_dist.options.settings import Budget
 from isac_dist.storage.store import failures, liveness
 from isac_dist.storage.store.location import StoreName
+from isac_dist.storage.store.totals import stored_totals
 from isac_dist.watchdog.slow_step import duration
 
 _NOTICE_SECONDS = 15.0
@@ -57,8 +58,8 @@ def follow(run: Run) -> Iterator[Progress]:
                 _log.warning("%s", message)
             latest = next(iter(reader.latest()), None)
             owner, failed = liveness.owner_of(reader.database, run.name), failures.counts(reader)
-            episodes, _ = failures.stored_totals(reader)
-            costs, budget = record.description["costs"], Budget.parse(record.budget)
+            episodes, _ = stored_totals(reader)
+            costs, budget = record.description["costs"], Budget(**record.budget)
             progress = Progress.of(run.name, costs, budget, latest, episodes, owner.seconds)
             yield progress._replace(doing=owner.activity, failures=failed.skipped + failed.ended)
             time.sleep(liveness.HEARTBEAT_SECONDS)

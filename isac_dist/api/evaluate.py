@@ -1,109 +1,119 @@
 """What would this policy have earned? Answered from stored episodes."""
 
 import contextlib
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
-from pydantic import Field
 
-from isac_dist.api.run import Run, as_runs
+from isac_dist.api.families import Families
+from isac_dist.api.stored_run import StoredRun, as_runs
 from isac_dist.core.arrays import Array
-from isac_dist.core.errors import InputError, nearest
+from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
-from isac_dist.evaluation.pooling import Pool
+from isac_dist.core.results import Evaluation
+from isac_dist.evaluation.evidence import Evidence
+from isac_dist.evaluation.pooling import PooledRuns
 from isac_dist.evaluation.sameness import common_description
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Sample
-from isac_dist.offpolicy.value.evaluator import DEFAULT_ESTIMATOR, Estimator, Evaluator
-from isac_dist.options.settings import Model, numbers, vectors
+from isac_dist.offpolicy.step_mixture import Behaviours
+from isac_dist.offpolicy.value.evaluator import DEFAULT_ESTIMATOR, Evaluator
+from isac_dist.options.definitions import checked, documented
+from isac_dist.options.keywords import EvaluateOptions, Numbers
+from isac_dist.options.parsing import numbers, vectors
 from isac_dist.policies.base import Policy
-from isac_dist.storage.store.location import StoreName
-from isac_dist.storage.store.records import IMPORTED
 
 if TYPE_CHECKING:
     from isac_dist.evaluation.fresh import LoadedSimulator
 
 
-class Question(Model):
-    estimator: Estimator = DEFAULT_ESTIMATOR
-    window: int | None = Field(None, ge=1, le=10**12)
-    gamma: float | None = Field(None, ge=0, le=1)
-    ratios: Literal["own", "mixture"] = "mixture"
-    fresh: int = Field(0, ge=0, le=10**6)
-    step_timeout: float | None = Field(None, gt=0)
-    allow_changes: bool = False
-
-
+@documented
 def evaluate(
-    name: str | Run | Sequence[str | Run],
-    parameters: Any = None,
-    *,
-    store: StoreName = None,
-    policy: Any = None,
-    problem: Any = None,
-    features: Any = None,
-    arg: Any = None,
-    trust: bool = False,
-    **options: Any,
-) -> list[dict[str, Any]]:
+    name: str | StoredRun | Sequence[str | StoredRun],
+    parameters: Numbers | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> list[Evaluation]:
     """An answer for each policy, from the episodes of one run or of several runs of one problem.
 
     `parameters` is one vector or a list of vectors; for a policy of one parameter, each number is a
-    policy. The default is the first run's result. `policy` is the family, by default the first run's.
-    `options` are `estimator`, `window`, `gamma`, `ratios`, `fresh`, `step_timeout` and `allow_changes`.
-    Only `fresh` runs the simulator, which `problem` replaces if it was an object or has moved. `arg` gives
-    it its passwords again. `trust` allows the code that somebody else's run names or holds.
+    policy. The default is the first run's result.
     """
-    if unknown := options.keys() - Question.model_fields.keys():
-        known = [
-            *Question.model_fields,
-            "parameters",
-            "store",
-            "policy",
-            "problem",
-            "features",
-            "arg",
-            "trust",
-        ]
-        raise InputError(f"unknown option {min(unknown)!r}.{nearest(min(unknown), known)}")
-    asked, runs = Question.parse(options), as_runs(name, store, trust)
-    with _simulation(runs[0], problem, arg, asked) as simulation:
-        simulator = simulation.problem if simulation else None
-        pool = Pool(runs, common_description(runs, simulator, asked.allow_changes), policy)
-        family = pool.target_family
-        targets = pool.default_targets() if parameters is None else _targets(parameters, family)
-        gamma = pool.gamma() if asked.gamma is None else asked.gamma
-        lambda_ = 1.0
-        if asked.estimator == "isac" and features is None:
-            features, lambda_ = _own_critic(runs[0])
-        check = None
-        if simulation and asked.fresh:
-            from isac_dist.evaluation.fresh import FreshCheck
-
-            check = FreshCheck(pool, simulation, gamma, asked.fresh, asked.step_timeout)
-        rows: dict[int, dict[str, Any]] = {}
-        for places, split in pool.splits(targets, asked.window, mixture=asked.ratios == "mixture"):
-            sample = Sample(split.judging, pool.description, gamma)
-            evaluator = Evaluator(sample, family, features, lambda_, split.background)
-            for place in places:
-                answer = evaluator.answer(targets[place], asked.estimator).doubted(split.reason)
-                row = check(targets[place], answer, split) if check else answer.as_json()
-                facts = {"estimator": asked.estimator, "episodes": len(sample)}
-                rows[place] = row | facts | {"parameters": targets[place].tolist()}
-    return [rows[place] for place in range(len(targets))]
+    asked = checked(EvaluateOptions, options)
+    runs = as_runs(name, asked.get("store"), asked.get("trust", False))
+    records = [run.record() for run in runs]
+    with contextlib.ExitStack() as stack:
+        simulator = None
+        if asked.get("fresh") or ("problem" in asked and records[0].is_log):  # A log takes its spaces.
+            simulator = stack.enter_context(_simulator(runs[0], asked.get("problem"), asked.get("arg")))
+        problem = simulator.problem if simulator else None
+        facts = common_description(records, problem, asked.get("allow_changes", False))
+        families = Families(runs[0], facts, asked.get("policy"))
+        family = families.target
+        behaviours = Behaviours()
+        evidence = []
+        for run, record in zip(runs, records, strict=True):
+            played = None if asked.get("ratios") == "own" else families.played_by(run)
+            evidence.append(Evidence(stack.enter_context(run.reader()), record, played, behaviours))
+        targets = (
+            families.default_targets(evidence[0]) if parameters is None else _targets(parameters, family)
+        )
+        critic = asked.get("features"), 1.0
+        if asked.get("estimator") == "isac" and "features" not in asked:
+            critic = _own_critic(runs[0])
+        pool = PooledRuns(evidence, facts, asked.get("window"))
+        found = dict(_evaluations(pool, family, targets, critic, simulator, asked))
+    return [found[place] for place in range(len(targets))]
 
 
-def _simulation(
-    run: Run, given: Any, arg: Any, asked: Question
-) -> AbstractContextManager["LoadedSimulator | None"]:
-    """Loaded to play fresh episodes, or to tell a log's spaces."""
-    if not (asked.fresh or (given is not None and run.record().algorithm == IMPORTED)):
-        return contextlib.nullcontext()
-    from isac_dist.evaluation.fresh import simulator_of
+def _evaluations(
+    pool: PooledRuns,
+    family: Policy,
+    targets: Array,
+    critic: tuple[Any, float],
+    simulator: "LoadedSimulator | None",
+    asked: dict[str, Any],
+) -> Iterator[tuple[int, Evaluation]]:
+    """Each with its target's place. `critic` is the features and λ."""
+    gamma = asked["gamma"] if "gamma" in asked else pool.gamma()
+    estimator = asked.get("estimator", DEFAULT_ESTIMATOR)
+    check = None
+    if simulator and asked.get("fresh"):
+        from isac_dist.evaluation.fresh import FreshCheck
 
-    return simulator_of(run, given, arg)
+        check = FreshCheck(pool, simulator, family, gamma, asked.get("step_timeout"))
+    for places, split in pool.splits(targets):
+        sample = Sample(split.judging, pool.facts, gamma)
+        evaluator = Evaluator(sample, family, *critic, split.background)
+        for place in places:
+            answer = evaluator.answer(targets[place], estimator).doubted(split.reason)
+            fresh = check(targets[place], asked["fresh"], answer, split) if check else None
+            if fresh and not fresh["agrees"]:
+                answer = answer.doubted("fresh episodes disagree with it")
+            facts = {"estimator": estimator, "episodes": len(sample), "parameters": targets[place].tolist()}
+            yield (
+                place,
+                cast(Evaluation, {**answer.as_json(), **({"fresh": fresh} if fresh else {}), **facts}),
+            )
+
+
+@contextlib.contextmanager
+def _simulator(run: StoredRun, given: Any, arg: Any) -> Iterator["LoadedSimulator"]:
+    """`arg` gives again those of the stored arguments that hold a password."""
+    from isac_dist.evaluation.fresh import LoadedSimulator
+    from isac_dist.problems.loading import load_problem
+
+    with run.code("problem", problem=given, arg=arg) as code:
+        source = code.source("problem")
+        if is_object_label(source):
+            raise InputError(
+                f"fresh episodes need a simulator, and that of {run.name!r} was {source}. "
+                "Name one with --problem, or pass it, in Python, as problem="
+            )
+        simulator = LoadedSimulator(load_problem(source, code.options.arg), Path.cwd())
+    with contextlib.closing(simulator.problem):
+        yield simulator
 
 
 def _targets(given: Any, family: Policy) -> Array:
@@ -132,10 +142,10 @@ def _rows_of(item: Any, size: int) -> list[list[float]]:
     return [flat]
 
 
-def _own_critic(run: Run) -> tuple[Any, float]:
+def _own_critic(run: StoredRun) -> tuple[Any, float]:
     """The features and λ of a run that learned by the ISAC estimate, so that the two agree."""
     options = run.record().options
-    if options.get("algorithm") != "isac":
+    if not algorithm(run.record().algorithm).has_isac_critic:
         return None, 1.0
     with run.code("features") as code:
         features = code.source("features")

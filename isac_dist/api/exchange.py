@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from isac_dist.api.run import Run
+from isac_dist.core.description import Description
 from isac_dist.core.errors import InputError, nearest
 from isac_dist.options.settings import Options
 from isac_dist.storage.exchange import arrival, columnar, export, files, rllib
@@ -161,12 +162,12 @@ def _copy(reader: RunReader, location: Location, name: str, steps_table: bool) -
         return arrival.copy_run(reader, database, name, steps_table)
 
 
-def _named_problem(problem: Any, arg: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _named_problem(problem: Any, arg: Any) -> tuple[dict[str, Any], Description | None]:
     """The options that name it, and its description."""
     if problem is None:
         if arg:
             raise InputError("--arg is for the simulator that --problem names")
-        return {"problem": "<imported>"}, {}
+        return {"problem": "<imported>"}, None
     from isac_dist.experiment import Experiment
 
     experiment = Experiment.new({"problem": problem, "arg": arg or {}, "algorithm": "collect"})

@@ -9,8 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from isac_dist.api.run import Run, summarise
+from isac_dist.api.stored_run import StoredRun
 from isac_dist.core.errors import InputError, nearest
+from isac_dist.core.results import Summary
+from isac_dist.evaluation.summary import summarise
+from isac_dist.options.definitions import options_in, require_known
+from isac_dist.options.keywords import EpisodeFilters
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.location import DEFAULT_STORE, Location, StoreName
 from isac_dist.storage.store.reader import RunReader, list_runs
@@ -19,14 +23,11 @@ from isac_dist.storage.store.records import ALL_EPISODES
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Among = int | range | str | None
-"""One number, a range of them, or text such as "3" or "3-7", which includes both ends."""
-
 _SORTS = {name: name for name in ("episode", "iteration", "policy", "length", "total_reward")}
 _SORTS["reward"] = "total_reward"
 
 
-def runs(*, store: StoreName = None) -> list[dict[str, Any]]:
+def runs(*, store: StoreName = None) -> list[Summary]:
     """A summary of every run, oldest first."""
     location = Location.of(store)
     if location == Location.of(DEFAULT_STORE) and not Path(DEFAULT_STORE).exists():
@@ -53,38 +54,30 @@ def sql_batches(
         yield batches
 
 
-def episodes(
-    run: Run,
-    *,
-    iteration: Among = None,
-    policy: Among = None,
-    min_reward: float | None = None,
-    max_reward: float | None = None,
-    min_length: int | None = None,
-    max_length: int | None = None,
-    last: int | None = None,
-    sort: str = "episode",
-    descending: bool = False,
-    limit: int | None = None,
-) -> "pa.Table":
-    """The run's rows of `episodes`: filtered, cut to the `last` few, sorted, and cut to the first `limit`."""
+def episodes(run: StoredRun, filters: EpisodeFilters) -> "pa.Table":
     from isac_dist.storage.sql.selection import Selection, select_episodes
 
-    if sort not in _SORTS:
+    def count(option: str) -> int | None:
+        return count_of(option, filters.get(option))
+
+    require_known(filters, options_in(EpisodeFilters))
+    if (sort := filters.get("sort") or "episode") not in _SORTS:
         raise InputError(f"episodes cannot be sorted by {sort!r}.{nearest(sort, _SORTS)}")
+    least, most = (_number(option, filters.get(option)) for option in ("min_reward", "max_reward"))
     bounds = {
-        "iteration": _ends("iteration", iteration),
-        "policy": _ends("policy", policy),
-        "total_reward": (_number("min_reward", min_reward), _number("max_reward", max_reward)),
-        "length": (count_of("min_length", min_length), count_of("max_length", max_length)),
+        "iteration": _ends("iteration", filters.get("iteration")),
+        "policy": _ends("policy", filters.get("policy")),
+        "total_reward": (least, most),
+        "length": (count("min_length"), count("max_length")),
     }
-    selection = Selection(bounds, _SORTS[sort], descending, count_of("limit", limit), count_of("last", last))
+    descending = bool(filters.get("descending"))
+    selection = Selection(bounds, _SORTS[sort], descending, count("limit"), count("last"))
     with run.reader() as reader:
         reader.record()
         return select_episodes(reader, selection)
 
 
-def episode_steps(run: Run, episode: int) -> "pa.Table":
+def episode_steps(run: StoredRun, episode: int) -> "pa.Table":
     """One episode's rows of `steps`."""
     from isac_dist.storage.store import tables
 
@@ -98,7 +91,7 @@ def episode_steps(run: Run, episode: int) -> "pa.Table":
     raise InputError(f"the run {run.name!r} has no episode {episode}")
 
 
-def _ends(option: str, among: Among) -> tuple[int | None, int | None]:
+def _ends(option: str, among: int | range | str | None) -> tuple[int | None, int | None]:
     if isinstance(among, range) and among.step == 1:
         return count_of(option, among.start), count_of(option, among.stop - 1)
     if not isinstance(among, str):

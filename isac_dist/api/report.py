@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from isac_dist.api.run import Run, as_runs
+from isac_dist.api.stored_run import StoredRun, as_runs
 from isac_dist.core import destinations
 from isac_dist.core.errors import InputError
 from isac_dist.reporting.facts import gather
@@ -18,7 +18,7 @@ _REPORT = destinations.Kind("a report", rb"<!doctype html>.*" + re.escape(GENERA
 
 
 def report(
-    name: str | Run | Sequence[str | Run],
+    name: str | StoredRun | Sequence[str | StoredRun],
     path: str | os.PathLike[str] | None = None,
     *,
     store: StoreName = None,
@@ -29,5 +29,9 @@ def report(
         raise InputError(f"a report compares at most {MAX_RUNS} runs, not {len(runs)}")
     stem = re.sub(r"[^\w.+-]", "_", "+".join(run.name for run in runs))[:60].lstrip(".-") or "report"
     target = Path(f"{stem}.html" if path is None else path).expanduser()
-    destinations.write_text(target, render([gather(run) for run in runs]), _REPORT)
+    shown = []
+    for run in runs:
+        with run.reader() as reader:
+            shown.append(gather(reader))
+    destinations.write_text(target, render(shown), _REPORT)
     return target

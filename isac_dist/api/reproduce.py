@@ -15,7 +15,8 @@ from isac_dist.actors.placement.parallel import parallel_map
 from isac_dist.core import destinations
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError, nearest
-from isac_dist.options.settings import Options, Placement
+from isac_dist.options.definitions import checked
+from isac_dist.options.keywords import OptimizeOptions
 from isac_dist.papers.base import Figure
 from isac_dist.papers.isac_bases import Bases
 from isac_dist.papers.isac_estimates import Estimates
@@ -57,10 +58,9 @@ def reproduce(
     """
     if paper not in PAPERS:
         raise InputError(f"unknown paper {paper!r}.{nearest(str(paper), PAPERS)}")
-    seed, workers = (
-        Options.parse({"problem": paper, "seed": seed}).seed,
-        Placement.parse({"workers": workers}).workers,
-    )
+    given = checked(OptimizeOptions, {"seed": seed, "workers": workers})
+    seed = int(given.get("seed", 0))
+    workers = given.get("workers")
     figures = [dataclasses.replace(figure, **figure.QUICK) if quick else figure for figure in PAPERS[paper]]
     folder = Path(output).expanduser()
     paths = [folder / f"{paper}-{figure.NUMBER}{'-quick' if quick else ''}.png" for figure in figures]

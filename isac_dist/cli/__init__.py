@@ -1,16 +1,14 @@
 """The `isac` command. It parses, calls the Python API and prints; heavy imports wait until needed."""
 
 import contextlib
-import importlib
 import io
 import logging
-import pkgutil
 import sys
 from typing import Any, TextIO
 
 import typer
 
-from isac_dist.cli import commands
+from isac_dist.cli.commands import evaluating, exchange, own_code, reading, reproducing, running, upkeep
 from isac_dist.core.errors import ConsentError, InputError, IsacError
 from isac_dist.core.passwords import scrub
 
@@ -21,10 +19,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-_FIRST = ("running", "own_code", "reading", "evaluating")  # In --help; the others follow by name.
-for module in dict.fromkeys([*_FIRST, *(found.name for found in pkgutil.iter_modules(commands.__path__))]):
-    for command in importlib.import_module(f"{commands.__name__}.{module}").COMMANDS:
-        app.command()(command)
+for command in (
+    *(running.run, running.resume, running.stop, running.collect, own_code.check, own_code.save_policy),
+    *(reading.runs, reading.show, reading.episodes, reading.sql, evaluating.evaluate, evaluating.report),
+    *(exchange.export, exchange.import_, reproducing.reproduce, upkeep.delete, upkeep.prune),
+):
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+app.command(hidden=True)(running.job)
 
 
 class _Notices(logging.Handler):

@@ -1,21 +1,20 @@
 """Episodes and their steps. Tables for people speak of costs if the problem does; CSV and JSON never do."""
 
-from typing import Any
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from isac_dist.api.queries import episode_steps, episodes
 from isac_dist.api.run import Run
 from isac_dist.cli.output import ROWS_SHOWN, print_batches
+from isac_dist.options.keywords import EpisodeFilters
 
 
-def print_episodes(run: Run, filters: dict[str, Any], form: str) -> None:
+def print_episodes(run: Run, filters: EpisodeFilters, form: str) -> None:
     if form != "table":
-        print_batches(episodes(run, **filters).to_reader(65_536), form)
+        print_batches(episodes(run, filters).to_reader(65_536), form)
         return
-    asked = filters.get("limit", filters.get("last"))
-    rows = episodes(run, **(filters | {"limit": ROWS_SHOWN + 1} if asked is None else filters))
+    asked = filters["last"] if filters["limit"] is None else filters["limit"]
+    rows = episodes(run, {**filters, "limit": ROWS_SHOWN + 1} if asked is None else filters)
     print_batches(_for_people(run, rows).to_reader(), form, ROWS_SHOWN if asked is None else None)
 
 

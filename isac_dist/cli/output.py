@@ -1,6 +1,8 @@
 """Tables for people and JSON for programs."""
 
+import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -120,3 +122,17 @@ def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
         return pa.array(map(text, _values(column)), pa.string())
 
     return pa.record_batch(list(map(flat, batch.columns)), names=batch.schema.names)
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Whatever a simulator prints, from Python or from C, must stay out of the command's result."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

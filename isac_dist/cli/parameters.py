@@ -1,49 +1,53 @@
-"""Arguments and options that several commands share."""
+"""Flags made from the Python API's options, and the arguments that several commands share."""
 
+import inspect
+import typing
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+
+from isac_dist.options.definitions import F, Option, options_in, spelt_out
+from isac_dist.options.keywords import SharedOptions, StoredCodeOptions
 
 
 def option(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+def with_flags(*only: str) -> Callable[[F], F]:
+    """Gives a command that ends in `**options: Unpack[GROUP]` a flag for each option, or for `only` these."""
+
+    def decorate(command: F) -> F:
+        (argument, *own), options = spelt_out(command)
+        kind = inspect.Parameter.KEYWORD_ONLY
+        flags = [
+            inspect.Parameter(name, kind, default=None, annotation=_flag(name, options[name]))
+            for name in only or options
+        ]
+        flags += [parameter.replace(kind=kind) for parameter in own]
+        vars(command)["__signature__"] = inspect.Signature([argument, *flags])
+        return command
+
+    return decorate
+
+
+def _flag(name: str, defined: Option) -> Any:
+    form = defined.form
+    kind: Any = str if form or defined.choices else typing.get_args(defined.type)[0]
+    text = defined.help
+    if form and form.repeats:
+        kind = list[str]
+        text += " Repeatable."
+    flag = "--" + name.rstrip("_").replace("_", "-")
+    return Annotated[kind | None, option(text, flag, metavar=form.metavar if form else None)]
+
+
+def _as_in(group: type, name: str) -> Any:
+    return typing.get_args(_flag(name, options_in(group)[name]))[1]
+
+
 Name = Annotated[str, typer.Argument(help="The run's name.", metavar="NAME")]
-Store = Annotated[
-    str | None, option("A SQLite path or a PostgreSQL URL. Default: $ISAC_STORE, else isac.db.")
-]
-Json = Annotated[bool, option("Print one JSON document on stdout.", "--json")]
-Trust = Annotated[bool, option("Allow the code that somebody else's run names or holds.", "--trust")]
-
-Iterations = Annotated[int | None, option("Budget: updates in all.")]
-Episodes = Annotated[int | None, option("Budget: episodes in all.")]
-MaxSteps = Annotated[int | None, option("Budget: stop at the first update past this many steps.")]
-MaxSeconds = Annotated[float | None, option("Budget: seconds of work in all.")]
-
-Workers = Annotated[
-    int | None, option("Simulator actors; 0 works in this process. Default: one a core, up to the width.")
-]
-Address = Annotated[
-    str | None,
-    option("A Ray cluster: HOST:PORT or auto; with --submit, http://HOST:8265.", metavar="ADDRESS"),
-]
-Submit = Annotated[bool | None, option("Hand the run to a Ray job, and return.", "--submit")]
-Include = Annotated[
-    list[str] | None, option("A file or folder that the simulator needs on other nodes.", metavar="PATH")
-]
-Connections = Annotated[
-    int | None, option("PostgreSQL connections for the simulators. Default: a third of those free.")
-]
-StoreTimeout = Annotated[
-    float | None, option("Seconds to wait for a store that is away. Default: 60; on a cluster, 3600.")
-]
-StepTimeout = Annotated[float | None, option("Seconds that one reset or step may take. Default: no limit.")]
-OnFailure = Annotated[
-    str | None,
-    option("If an episode fails: stop (the default), skip it, or end it with this reward.", metavar="RULE"),
-]
-
 Problem = Annotated[
     str | None,
     typer.Argument(
@@ -52,18 +56,9 @@ Problem = Annotated[
         show_default=False,
     ),
 ]
-NewName = Annotated[str | None, option("Default: the problem's name and a number.")]
-Policy = Annotated[
-    str | None, option("threshold, tabular, softmax, gaussian, network[:SIZES] or file.py:name.")
-]
-Features = Annotated[
-    str | None, option("The critic's: polynomial, one-hot, tiles, radial, fourier, file.py:name.")
-]
-Initial = Annotated[str | None, option("First parameters: numbers with commas, or a .npy file.")]
-Seed = Annotated[int | None, option("Default: 0.")]
-Batch = Annotated[int | None, option("Episodes in an iteration.")]
-Gamma = Annotated[float | None, option("The discount. Default: 1.")]
-Lag = Annotated[int | None, option("Iterations by which simulation may run ahead of learning. Default: 0.")]
-StepsTable = Annotated[bool | None, option("Keep the steps as ordinary rows too.", "--steps-table")]
-Arguments = Annotated[list[str] | None, option("For the simulator; repeatable.", metavar="KEY=VALUE")]
-Config = Annotated[str | None, option("A TOML file of options; those given here win.", metavar="FILE")]
+Json = Annotated[bool, option("Print one JSON document on stdout.", "--json")]
+Store = Annotated[str | None, _as_in(StoredCodeOptions, "store")]
+Trust = Annotated[bool, _as_in(StoredCodeOptions, "trust")]
+Seed = Annotated[int | None, _as_in(SharedOptions, "seed")]
+Arguments = Annotated[list[str] | None, _as_in(SharedOptions, "arg")]
+StepsTable = Annotated[bool, _as_in(SharedOptions, "steps_table")]

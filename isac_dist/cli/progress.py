@@ -9,8 +9,8 @@ from rich import progress as bars
 from rich.console import Console
 
 from isac_dist.actors.loop.progress import Listener, Progress
-from isac_dist.api.run import history_row
 from isac_dist.cli.summary import estimate_text
+from isac_dist.evaluation.summary import history_row
 
 _LOG_SECONDS = 5.0
 

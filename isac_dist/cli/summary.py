@@ -1,15 +1,15 @@
 """Runs, for people. A problem that speaks of costs is shown in costs."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from isac_dist.cli.output import cell, print_json, print_table
+from isac_dist.core.results import Estimate, Evaluation, Summary, Value
 
 if TYPE_CHECKING:
     from isac_dist.api.run import Run
 
 
-def print_runs(runs: list[dict[str, Any]], as_json: bool) -> None:
+def print_runs(runs: list[Summary], as_json: bool) -> None:
     if as_json:
         print_json(runs)
     elif not runs:
@@ -22,22 +22,16 @@ def print_runs(runs: list[dict[str, Any]], as_json: bool) -> None:
 def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
     summary = run.summary()
     if as_json:
-        extras = {
-            key: summary[key] for key in ("fresh", "finished", "repeatable") if summary.get(key) is not None
-        }
-        print_json(
-            {
-                key: summary[key]
-                for key in ("name", "status", "parameters", "episodes", "steps", "failures", "value")
-            }
-            | {"history": run.history()}
-            | extras
-        )
+        keys = "name status parameters episodes steps failures value fresh finished repeatable"
+        shown = {key: value for key in keys.split() if (value := summary.get(key)) is not None}
+        print_json(shown | {"history": run.history()})
         return
     costs = summary["costs"]
     if recent and (rows := run.history(recent)):
-        keys = ("iteration", "episodes", "steps", "parameters")
-        print_table([*keys, "estimate"], ([*map(row.get, keys), estimate_text(row, costs)] for row in rows))
+        columns = ("iteration", "episodes", "steps", "parameters")
+        print_table(
+            [*columns, "estimate"], ([*map(row.get, columns), estimate_text(row, costs)] for row in rows)
+        )
         print()
     print(
         f"{cell(summary['name'])}: {summary['status']} ({cell(summary['problem'])}, {summary['algorithm']})"
@@ -58,13 +52,13 @@ def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
             print(f"  {label:<11}{cell(text)}")
 
 
-def print_answers(answers: list[dict[str, Any]], costs: bool, as_json: bool) -> None:
+def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None:
     if as_json:
         print_json(answers)
         return
     sign = -1 if costs else 1
 
-    def value_cells(row: Mapping[str, Any]) -> list[float | None]:
+    def value_cells(row: Value) -> list[float | None]:
         return [None if row["value"] is None else sign * row["value"] + 0.0, _margin(*row["interval"])]
 
     counts = " or ".join(f"{count:,}" for count in sorted({answer["episodes"] for answer in answers}))
@@ -94,27 +88,27 @@ def print_answers(answers: list[dict[str, Any]], costs: bool, as_json: bool) -> 
     )
 
 
-def estimate_text(row: Mapping[str, Any], costs: bool) -> str:
+def estimate_text(row: Estimate, costs: bool) -> str:
     """The estimate of a history's row, or of a summary, with its 95% interval."""
-    if row.get("estimate") is None:
+    if (estimate := row.get("estimate")) is None:
         return ""
     margin = cell(_margin(*row["interval"])) or "?"
-    return f"{amount(row['estimate'], costs)} ± {margin}" + " (unreliable)" * (not row["reliable"])
+    return f"{amount(estimate, costs)} ± {margin}" + " (unreliable)" * (not row["reliable"])
 
 
-def _failures_text(summary: Mapping[str, Any]) -> str:
+def _failures_text(summary: Summary) -> str:
     fates = {"skipped": "skipped", "ended": "ended with the given reward", "stopped": "stopped the run"}
     counts = [f"{count:,} {fates[fate]}" for fate, count in summary["failures"].items() if count]
     return ", ".join(counts) + "; the table `failures` has each" * bool(counts)
 
 
-def _value_text(summary: Mapping[str, Any]) -> str:
+def _value_text(summary: Summary) -> str:
     """Until a run has its value, the last update's estimate is all there is."""
     text = estimate_text(summary, summary["costs"])
     return f"{text}, so far" if text and summary["value"]["value"] is None else text
 
 
-def _value_lines(summary: Mapping[str, Any]) -> dict[str, str | None]:
+def _value_lines(summary: Summary) -> dict[str, str | None]:
     value, text = summary["value"], _value_text(summary)
     if text and value["value"] is not None and "fresh" in summary:
         text += f", from {value['episodes']:,} fresh episodes, {value['steps']:,} more steps"
@@ -131,7 +125,7 @@ def _margin(low: float | None, high: float | None) -> float | None:
     return None if low is None or high is None else float(f"{(high - low) / 2:.3g}")
 
 
-def _exact_lines(summary: Mapping[str, Any]) -> dict[str, str]:
+def _exact_lines(summary: Summary) -> dict[str, str]:
     optimum, exact, costs = summary["optimum"], summary.get("exact"), summary["costs"]
     lines = {} if exact is None else {"exact": amount(exact, costs)}
     if optimum:

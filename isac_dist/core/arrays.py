@@ -32,6 +32,16 @@ def stretches(labels: Array) -> list[tuple[int, int]]:
     return [(edges[i], edges[i + 1]) for i in range(len(edges) - 1) if len(labels)]
 
 
+def distinct(keys: Array) -> tuple[Array, Array]:
+    """A place where each distinct key occurs, and each key's rank. No key is negative."""
+    size = int(keys.max(initial=-1)) + 1
+    if size > 4 * len(keys):
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    places = np.full(size, -1)  # Ten times quicker than sorting.
+    places[keys] = np.arange(len(keys))
+    return places[places >= 0], (np.cumsum(places >= 0) - 1)[keys]
+
+
 class Sliding:
     """Rows that join at the back and leave at the front, contiguous, at constant amortised cost."""
 

@@ -1,6 +1,6 @@
 """Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -98,6 +98,12 @@ class Episodes:
         columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
         return Episodes(**columns, **{name: getattr(self, name)[steps] for name in PER_STEP})
 
+    def steps_of(self, places: Array) -> tuple[Array, Array]:
+        """The places of these episodes' steps, and the episodes' offsets among those."""
+        lengths = self.lengths[places]
+        offsets = offsets_of(lengths)
+        return np.arange(offsets[-1]) + np.repeat(self.offsets[places] - offsets[:-1], lengths), offsets
+
     def pieces(self, steps: int) -> Iterator[tuple[slice, "Episodes"]]:
         """Consecutive parts of about this many steps, each with its places."""
         for start, stop in stretches(self.offsets[:-1] // max(steps, 1)):
@@ -119,3 +125,11 @@ class Episodes:
             name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_EPISODE + PER_STEP
         }
         return Episodes(**columns)
+
+
+class Recording(NamedTuple):
+    """Episodes, each under the number whose random streams it was played on."""
+
+    episodes: Episodes
+    cut: Container[int] = ()
+    """The numbers of those that the simulator did not end. Their last steps are not compared."""

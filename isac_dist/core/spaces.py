@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import SpaceDescription
 from isac_dist.core.errors import InputError
 
 MAX_DEPTH = 16
 MAX_WIDTH = 10_000
 MAX_EXACT = 2**53 - 1  # Up to here, a float64 tells every whole number from its neighbours.
 MASK = "action_mask"
-
-SpaceDescription = dict[str, Any]
 
 
 class Integers(np.ndarray[Any, Any]):

@@ -10,6 +10,7 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
 from isac_dist.offpolicy.step_mixture import Behaviour, Behaviours
 from isac_dist.offpolicy.value.doubt import LEFT_OUT
@@ -17,10 +18,9 @@ from isac_dist.policies.base import Policy
 from isac_dist.rollout.replay import policy_difference
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import ALL_EPISODES, IMPORTED, Iteration, RunRecord
+from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 from isac_dist.storage.store.totals import totals
 
-OPTIMISERS = ("auto", "isac", "is")
 MAX_SAMPLE_BYTES = 2**32
 BACKGROUND_STEPS = 500_000  # More would add to the time, and little to a critic.
 _VERIFIED_EPISODES = 32
@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
         if not (parts := list(within_memory(chunks, sum(other.episodes.nbytes for other in beside)))):
             return []
         episodes = Episodes.join(parts)
-        if self.record.algorithm == IMPORTED:  # It has no seed, but two imports of one log are one log.
+        if self.record.is_log:  # It has no seed, but two imports of one log are one log.
             digest = zlib.crc32(episodes.rewards.tobytes() + episodes.actions.tobytes())
             return [Source(episodes, -1 - digest, {})]
         played = self._played(self.family, episodes) if self.family else {}
@@ -63,7 +63,7 @@ class Evidence(NamedTuple):
         The bias goes as parameters / episodes, so it passes the standard error at √episodes parameters.
         """
         size = self.family.size if self.family else 0
-        return self.record.algorithm in OPTIMISERS and len(behaviours) > 1 and size**2 > episodes
+        return algorithm(self.record.algorithm).optimises and len(behaviours) > 1 and size**2 > episodes
 
     def _played(self, family: Policy, episodes: Episodes) -> dict[int, Array]:
         """Each version's parameters. None at all if the family no longer gives the stored probabilities."""

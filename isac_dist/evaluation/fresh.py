@@ -2,24 +2,22 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from isac_dist.api.run import Run
-from isac_dist.core import references
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_SPARE_RESET, Episodes
-from isac_dist.core.errors import InputError
+from isac_dist.core.results import FreshValue
 from isac_dist.evaluation.evidence import BACKGROUND_STEPS, within_memory
-from isac_dist.evaluation.pooling import Pool, Split
+from isac_dist.evaluation.pooling import PooledRuns, Split
 from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.step_mixture import Behaviours
 from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.value.evaluator import Evaluator
-from isac_dist.problems.loading import Problem, load_problem
+from isac_dist.policies.base import Policy
+from isac_dist.problems.loading import Problem
 from isac_dist.rollout.player import Player
 from isac_dist.watchdog.watchdog import watched
 
@@ -37,51 +35,42 @@ class FreshCheck:
     """Every policy plays the same numbers, so their differences are less noisy than their values."""
 
     def __init__(
-        self, pool: Pool, simulation: LoadedSimulator, gamma: float, count: int, timeout: float | None
+        self,
+        pool: PooledRuns,
+        simulator: LoadedSimulator,
+        family: Policy,
+        gamma: float,
+        timeout: float | None,
     ) -> None:
-        self._pool, self._gamma, self._timeout = pool, gamma, timeout
-        self._numbers = range(FIRST_FRESH, FIRST_FRESH + count)
-        self._seed = pool.records[0].options.get("seed", 0)
-        self._player = Player(simulation.problem, pool.target_family, self._seed)
-        self._folder = simulation.folder
+        self._pool = pool
+        self._family = family
+        self._gamma = gamma
+        self._timeout = timeout
+        self._seed = pool.runs[0].record.options.get("seed", 0)
+        self._player = Player(simulator.problem, family, self._seed)
+        self._folder = simulator.folder
 
-    def __call__(self, parameters: Array, answer: Answer, stored: Split) -> dict[str, Any]:
-        """The answer with a key `fresh`, and no longer reliable if the two are far apart."""
-        family = self._pool.target_family
+    def __call__(self, parameters: Array, count: int, answer: Answer, stored: Split) -> FreshValue:
+        """The value from `count` new episodes, and whether the `answer` from stored ones agrees with it."""
+        numbers = range(FIRST_FRESH, FIRST_FRESH + count)
         with contextlib.chdir(self._folder), watched(self._player, self._timeout):
-            episodes = Episodes.join(list(within_memory(self._player.stints(parameters, self._numbers))))
-        source = Source(episodes, self._seed, Behaviours().of(family, {0: parameters}))
-        sample = Sample([source], self._pool.description, self._gamma)
+            episodes = Episodes.join(list(within_memory(self._player.stints(parameters, numbers))))
+        source = Source(episodes, self._seed, Behaviours().of(self._family, {0: parameters}))
+        sample = Sample([source], self._pool.facts, self._gamma)
         background = [
             _newest(other)
             for other in stored.background + stored.judging
             if np.isfinite(other.episodes.log_probs).all()
             and other.episodes.masks.shape[1] == episodes.masks.shape[1]
         ]
-        fresh = Evaluator(sample, family, background=background).answer(parameters)
+        fresh = Evaluator(sample, self._family, background=background).answer(parameters)
         fresh = fresh.doubted(self._pool.caveat)
         agrees = not abs(fresh.value - answer.value) > _APART * math.hypot(fresh.margin, answer.margin)
         facts = {"agrees": agrees, "episodes": len(episodes), "steps": episodes.steps}
-        answer = answer.doubted(None if agrees else "fresh episodes disagree with it")
-        return answer.as_json() | {"fresh": fresh.as_json() | facts}
+        return cast(FreshValue, {**fresh.as_json(), **facts})
 
 
 def _newest(source: Source) -> Source:
     episodes = source.episodes
     first = int(np.searchsorted(episodes.offsets[:-2], episodes.steps - BACKGROUND_STEPS))
     return source._replace(episodes=episodes.part(first, len(episodes)))
-
-
-@contextlib.contextmanager
-def simulator_of(run: Run, given: Any, arg: Any) -> Iterator[LoadedSimulator]:
-    """`arg` gives again those of the stored arguments that hold a password."""
-    with run.code("problem", problem=given, arg=arg) as code:
-        source = code.source("problem")
-        if references.is_object_label(source):
-            raise InputError(
-                f"fresh episodes need a simulator, and that of {run.name!r} was {source}. "
-                "Name one with --problem, or pass it, in Python, as problem="
-            )
-        simulation = LoadedSimulator(load_problem(source, code.options.arg), Path.cwd())
-    with contextlib.closing(simulation.problem):
-        yield simulation

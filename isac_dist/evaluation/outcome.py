@@ -1,14 +1,16 @@
 """What a finished run says of the policy that it hands over."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK
-from isac_dist.evaluation.evidence import OPTIMISERS, Evidence, caveat
+from isac_dist.core.results import FreshValue, Outcome, Value
+from isac_dist.evaluation.evidence import Evidence, caveat
 from isac_dist.experiment import Experiment
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.step_mixture import Behaviours
 from isac_dist.offpolicy.value.answer import Answer
@@ -23,7 +25,7 @@ _UNCHECKED = (
 )
 
 
-def outcome(reader: RunReader, experiment: Experiment, check: range) -> dict[str, Any]:
+def outcome(reader: RunReader, experiment: Experiment, check: range) -> Outcome:
     """`check` numbers the stored episodes of the final check, of which there may be none."""
     record = reader.record()
     before, after = record.description.get("fingerprint", {}), fingerprint(experiment.problem)
@@ -31,14 +33,14 @@ def outcome(reader: RunReader, experiment: Experiment, check: range) -> dict[str
     return _values(reader, record, experiment, check) | {"simulator_state": state}
 
 
-def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check: range) -> dict[str, Any]:
+def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check: range) -> Outcome:
     options = experiment.task.options
     latest = next(iter(reader.latest()), None)
-    if options.algorithm == "td":
+    if algorithm(options.algorithm).learns_values:
         return {"value": _learned(latest).doubted(caveat(reader, record)).as_json()}
     evidence = Evidence(reader, record, experiment.task.policy, Behaviours())
     parameters = np.array(latest.parameters if latest else options.initial)
-    is_fitted = latest is not None and options.algorithm in OPTIMISERS
+    is_fitted = latest is not None and algorithm(options.algorithm).optimises
     if latest and is_fitted:
         judging = evidence.source(reader.chunks(check))
         background = evidence.source(reader.chunks(evidence.recent(latest))) if judging else []
@@ -48,13 +50,14 @@ def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check:
     answer = Answer.unknown(_UNCHECKED if latest else "the run has stored no episode")
     if judging:
         answer = _judged(evidence, parameters, judging, background).doubted(caveat(reader, record))
-    value = answer.as_json() | {
+    value: Value = {
+        **answer.as_json(),
         "episodes": sum(len(source.episodes) for source in judging),
         "steps": sum(source.episodes.steps for source in judging),
     }
-    found = {"value": value, "exact": experiment.exact_value(parameters)}
+    found: Outcome = {"value": value, "exact": experiment.exact_value(parameters)}
     if is_fitted and options.fresh != 0:
-        found["fresh"] = value | {"estimate": value["value"]}
+        found["fresh"] = cast(FreshValue, {**value, "estimate": value["value"]})
     return found
 
 

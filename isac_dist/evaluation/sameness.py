@@ -1,12 +1,11 @@
 """Whether runs, logs and a simulator are of one problem, so that their episodes may be pooled."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from isac_dist.api.run import Run
+from isac_dist.core.description import Description, ProblemFacts, SpaceDescription
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
@@ -16,13 +15,14 @@ from isac_dist.storage.store.records import RunRecord
 if TYPE_CHECKING:
     from isac_dist.problems.loading import Problem
 
-_SPACES = ("observation_space", "action_space")
+_SPACES: tuple[Literal["observation_space", "action_space"], ...] = ("observation_space", "action_space")
 _UNNAMED = "<imported>"
 
 
-def common_description(runs: list[Run], simulator: "Problem | None", allow_changes: bool) -> dict[str, Any]:
+def common_description(
+    records: list[RunRecord], simulator: "Problem | None", allow_changes: bool
+) -> Description:
     """A log says nothing of its problem but the values that it met, so it takes the spaces of any other."""
-    records = [run.record() for run in runs]
     named = [record for record in records if record.problem != _UNNAMED]
     for record in named[1:]:
         if difference := _difference(named[0], record, allow_changes):
@@ -30,7 +30,7 @@ def common_description(runs: list[Run], simulator: "Problem | None", allow_chang
                 f"{record.name!r} and {named[0].name!r} are not runs of one problem: {difference}"
             )
     _require_one_numbering(records, simulator is not None)
-    description = dict((named or records)[0].description)
+    description = (named or records)[0].description.copy()
     for key in _SPACES:
         if simulator:
             space = getattr(simulator, key).description
@@ -42,7 +42,7 @@ def common_description(runs: list[Run], simulator: "Problem | None", allow_chang
     return description
 
 
-def as_in(description: Mapping[str, Any], log: Episodes) -> Episodes:
+def as_in(description: ProblemFacts, log: Episodes) -> Episodes:
     """A log's episodes with the types of these spaces, in which they must lie."""
     changes = {}
     for key, columns in zip(_SPACES, (("observations", "last_observations"), ("actions",)), strict=True):
@@ -76,8 +76,8 @@ def _require_one_numbering(records: list[RunRecord], simulated: bool) -> None:
             )
 
 
-def _reach(space: Mapping[str, Any]) -> float:
-    return Space(dict(space)).count or np.inf
+def _reach(space: SpaceDescription) -> float:
+    return Space(space).count or np.inf
 
 
 def _difference(one: RunRecord, other: RunRecord, allow_changes: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""Features by name, and the default for a space."""
+"""Features by name."""
 
 import re
 from collections.abc import Callable
@@ -7,9 +7,7 @@ from typing import Any
 from isac_dist.core import specs
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError
-from isac_dist.core.monomials import count_products
 from isac_dist.core.references import is_reference, resolve
-from isac_dist.core.spaces import Space
 from isac_dist.features import families
 from isac_dist.features.base import Context, Features, Matrix, side_by_side
 from isac_dist.features.custom import custom_features
@@ -27,16 +25,6 @@ BUILT_IN: dict[str, Callable[..., Features]] = {
 }
 
 _PLUS = re.compile(r"\+(?=\s*[\w-]+(?::[\d.,\s]*)?(?:\+|$))")  # Not one inside a file's path.
-
-
-def default_features(space: Space, time_limit: int | None) -> str:
-    parts = []
-    if space.categorical.any() and space.levels.sum() <= families.JOINT_STATES:
-        parts.append("one-hot")
-    if not parts or not space.categorical.all():
-        degree = next((d for d in (3, 2) if count_products(space.width, d) < 40), 1)
-        parts.append(f"polynomial:{degree}")
-    return "+".join(parts + ["time"] * (time_limit is not None))
 
 
 def own_function(source: Any) -> Callable[..., Any] | None:

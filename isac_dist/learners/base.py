@@ -1,12 +1,15 @@
 """The contract between a learner and the loop that feeds it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.batches import Plan
+from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
 from isac_dist.offpolicy.value.answer import Answer
@@ -30,7 +33,7 @@ class Task(NamedTuple):
     """The options that were passed as objects."""
 
     @classmethod
-    def of(cls, options: Options, description: Mapping[str, Any], objects: Mapping[str, Any]) -> "Task":
+    def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> "Task":
         for key in CODE_OPTIONS - {"problem", *objects}:
             if is_object_label(label := getattr(options, key)):
                 raise InputError(f"{key} was the object {label}; pass it again, in Python, as {key}=")
@@ -48,16 +51,6 @@ class Task(NamedTuple):
         return self.policy.checked_many(self.options.behaviour, what)
 
 
-class Plan(NamedTuple):
-    """The next batch: its episodes are shared among `policies` [count, parameters], in equal stretches.
-
-    Without `policies`, those of the previous batch play again.
-    """
-
-    episodes: int
-    policies: Array | None
-
-
 @dataclass(frozen=True)
 class Diagnostics:
     estimate: Answer | None = None
@@ -68,15 +61,32 @@ class Diagnostics:
     """Why more episodes would not pay. It ends a run that has no budget."""
 
 
-class Learner(Protocol):
-    """A learner's class also has OPTIONS, those it takes beyond the shared ones, and `defaults(task)`.
+class Learner(ABC):
+    """All that it carries from one update to the next is in its state, so a run resumes to the bit."""
 
-    The defaults are options, and perhaps the "budget" of a run that is given none.
-    """
+    OPTIONS: ClassVar[frozenset[str]]
+    """Those that it takes beyond the shared ones."""
 
+    @abstractmethod
+    def __init__(self, task: Task) -> None:
+        """Raises an InputError for options that it cannot use."""
+
+    @staticmethod
+    @abstractmethod
+    def defaults(task: Task) -> dict[str, Any]:
+        """Options, and perhaps the "budget" of a run that is given none. The problem's defaults win."""
+
+    @staticmethod
+    def unsuited(given: Mapping[str, Any]) -> set[str]:
+        """Those of the problem's defaults that cannot go with the options that the user has given."""
+        return set()
+
+    @abstractmethod
     def init(self, episodes: int | None = None) -> State:
         """`episodes` is the first budget of episodes, if there is one."""
 
+    @abstractmethod
     def plan(self, state: State) -> Plan: ...
 
+    @abstractmethod
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]: ...

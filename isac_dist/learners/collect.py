@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError
-from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.window import Window
 from isac_dist.options.settings import Budget
@@ -14,7 +15,7 @@ from isac_dist.options.settings import Budget
 _BATCH = 1000
 
 
-class Collector:
+class Collector(Learner):
     """Its estimate is the mean return of all episodes so far, whichever policy played them."""
 
     OPTIONS = frozenset({"behaviour"})

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import log_softmax
 
-from isac_dist.core.arrays import Array
+from isac_dist.core.arrays import Array, distinct
 from isac_dist.core.episodes import Decisions
 from isac_dist.core.spaces import Space
 from isac_dist.policies.base import Policy
@@ -26,11 +26,7 @@ class DistinctDecisions:
         self.situations, self._seen, self._given_first = self.index, seen, given_first
         if not (self.finite and done.count):
             return
-        keys = self._keys(steps.observations, steps.first)
-        if steps.masks.shape[1]:
-            packed = np.packbits(steps.masks, axis=1)
-            masks = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
-            keys = keys * (masks.max() + 1) + masks
+        keys = with_masks(self._keys(steps.observations, steps.first), steps.masks)
         examples, self.index = distinct(keys * done.count + done.index(steps.actions))
         self.decisions = steps.part(examples)
         self._known, self.situations = np.unique(keys[examples], return_inverse=True)
@@ -63,14 +59,13 @@ class DistinctDecisions:
         return 2 * index + first if self._given_first else index
 
 
-def distinct(keys: Array) -> tuple[Array, Array]:
-    """A place where each distinct key occurs, and each key's rank. No key is negative."""
-    size = int(keys.max()) + 1
-    if size > 4 * len(keys):
-        return np.unique(keys, return_index=True, return_inverse=True)[1:]
-    places = np.full(size, -1)  # Ten times quicker than sorting.
-    places[keys] = np.arange(len(keys))
-    return places[places >= 0], (np.cumsum(places >= 0) - 1)[keys]
+def with_masks(keys: Array, masks: Array) -> Array:
+    """Keys in the same order that also tell masks apart."""
+    if not masks.shape[1]:
+        return keys
+    packed = np.packbits(masks, axis=1)
+    ranks = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    return np.asarray(keys * (ranks.max() + 1) + ranks)
 
 
 def _wide_softmax(policy: ComposedPolicy, parameters: Array, taken: Decisions, situations: Array) -> Array:

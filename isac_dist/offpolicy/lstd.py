@@ -1,13 +1,15 @@
-"""The sums of least-squares TD(λ) over weighted episodes (Eq. 3 and 11), and their solution.
+"""Least-squares TD, for every linear critic: its sums over steps (Eq. 3 and 11), and their solutions.
 
-A system is one array [k, k + 1], A beside b. An episode's last step leads to features of zero, whether
-it terminated or met the time limit.
+The critics differ only in their `Traces`, and in which solution they take. A system is one array
+[k, k + 1], A beside b, whose weights θ solve Aθ + b = 0. An episode's last step leads to features of zero.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import kernel
@@ -17,8 +19,29 @@ from isac_dist.features import Features, Matrix, rows_of
 _NUMBERS_AT_ONCE = 2**20
 
 
+class Transitions(NamedTuple):
+    features: Matrix  # φₜ, [steps, k]
+    rewards: Array  # rₜ₊₁
+    offsets: Array  # [episodes + 1]
+
+
+class Traces(NamedTuple):
+    """A system is Σₜ weightsₜ φₜ xₜᵀ, with xₜ = scalesₜ (discountsₜ φₜ₊₁ − φₜ, rₜ₊₁) + carriesₜ xₜ₊₁.
+
+    With constants 1, 1, γ and γλ that is Eq. 3 with its two sums exchanged, so that a step costs k for each
+    feature that is not zero, rather than k². Each is [steps].
+    """
+
+    weights: Array
+    scales: Array
+    discounts: Array
+    carries: Array
+
+
 @dataclass(frozen=True)
 class Lstd:
+    """On-policy LSTD(λ) of whole episodes, which importance weights then combine."""
+
     features: Features
     gamma: float
     lambda_: float
@@ -51,41 +74,48 @@ class Lstd:
         return episodes.pieces(_NUMBERS_AT_ONCE // min(self.features.size, 256))
 
     def _add(self, systems: Array, piece: Episodes, weights: Array) -> None:
-        matrix, ones = self.features.function(piece.observations, piece.times), np.ones(piece.steps)
-        discounts = self.gamma * ones
-        accumulate(
-            systems, matrix, piece.rewards, piece.offsets, weights, ones, discounts, self.lambda_ * discounts
+        steps = Transitions(
+            self.features.function(piece.observations, piece.times), piece.rewards, piece.offsets
         )
+        ones = np.ones(piece.steps)
+        discounts = self.gamma * ones
+        _add_to(systems, steps, Traces(weights, ones, discounts, self.lambda_ * discounts))
 
 
-def accumulate(
-    systems: Array,
-    features: Matrix,
-    rewards: Array,
-    offsets: Array,
-    weights: Array,
-    scales: Array,
-    discounts: Array,
-    carries: Array,
-) -> None:
-    """Add Σₘ weightsₘ φₘ xₘᵀ for each episode to one of the systems, which take turns.
+def systems_of(steps: Transitions, traces: Traces, folds: int = 1) -> Array:
+    """[folds, k, k + 1]. The episodes are dealt to the folds in turn."""
+    size = steps.features.shape[1]
+    systems = np.zeros((folds, size, size + 1))
+    _add_to(systems, steps, traces)
+    return systems
 
-    xₘ = scalesₘ (discountsₘ φₘ₊₁ − φₘ, rₘ) + carriesₘ xₘ₊₁. With constants 1, γ and γλ this is Eq. 3 with
-    its two sums exchanged, so that a step costs k for each feature that is not zero, rather than k².
-    """
-    matrix = rows_of(features)
-    _accumulate(
-        systems,
-        matrix.data,
-        matrix.indices,
-        matrix.indptr,
-        rewards,
-        offsets,
-        weights,
-        scales,
-        discounts,
-        carries,
-    )
+
+def expected_system(steps: Transitions, expected: Matrix, gamma: float) -> Array:
+    """Of LSTD(0) whose φₜ₊₁ is a mean over the next action, row t + 1 of `expected`. Both are sparse."""
+    taken = steps.features
+    inner = np.delete(np.arange(len(steps.rewards)), steps.offsets[1:] - 1)
+    matrix = gamma * taken[inner].T @ expected[inner + 1] - taken.T @ taken
+    return np.column_stack([matrix.toarray(), taken.T @ steps.rewards])
+
+
+def solve(system: Array) -> Array:
+    return np.asarray(-inverse(system[:, :-1]) @ system[:, -1])
+
+
+def solve_ridge(systems: Array, penalties: Array) -> Array:
+    """[folds, k], with a penalty on each weight."""
+    return np.linalg.solve(np.diag(penalties) - systems[:, :, :-1], systems[:, :, -1:])[:, :, 0]
+
+
+def least_norm(system: Array) -> Array:
+    """The solution that TD reaches from zero, if there are many."""
+    inverted = inverse(system[:, :-1])
+    solution = -inverted @ system[:, -1]
+    onto_null = np.eye(len(solution)) - inverted @ system[:, :-1]
+    if not (nullity := round(np.trace(onto_null))):
+        return np.asarray(solution)
+    null = scipy.linalg.orth(onto_null, 1e-9)[:, :nullity]
+    return np.asarray(solution - null @ (null.T @ solution))
 
 
 def inverse(matrix: Array) -> Array:
@@ -97,6 +127,11 @@ def inverse(matrix: Array) -> Array:
     result = np.zeros_like(matrix)
     result[seen] = np.linalg.pinv(matrix[seen] / scale, rtol=1e-11) / scale
     return result
+
+
+def _add_to(systems: Array, steps: Transitions, traces: Traces) -> None:
+    rows = rows_of(steps.features)
+    _accumulate(systems, rows.data, rows.indices, rows.indptr, steps.rewards, steps.offsets, *traces)
 
 
 @kernel

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import ProblemFacts
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.spaces import Space
 from isac_dist.offpolicy.decisions import DistinctDecisions
+from isac_dist.offpolicy.starts import StartDistribution
 from isac_dist.offpolicy.step_mixture import Behaviour, StepMixture
 
 
@@ -23,16 +25,8 @@ class Source(NamedTuple):
     spare_starts: Array | None = None
 
 
-class Starts(NamedTuple):
-    """The start distribution: each episode's own start has the weight `own`, and these have `weights`."""
-
-    own: float
-    observations: Array
-    weights: Array
-
-
 class Sample:
-    def __init__(self, sources: Sequence[Source], description: Mapping[str, Any], gamma: float) -> None:
+    def __init__(self, sources: Sequence[Source], description: ProblemFacts, gamma: float) -> None:
         self.episodes = episodes = Episodes.join([source.episodes for source in sources])
         self.gamma, self._description, self._sources = gamma, description, sources
         self.observation_space = Space(description["observation_space"])
@@ -90,15 +84,9 @@ class Sample:
         return max(stated or 0, int(lengths.max())) if stated or cut else None
 
     @cached_property
-    def starts(self) -> Starts:
-        """The stated distribution, or else spare resets too, take the starts' noise out of an estimate."""
-        stated, rows = self._description.get("starts"), self.episodes.observations[:0]
-        if self.episodes.masks.shape[1]:  # Neither says which actions are allowed.
-            return Starts(1 / len(self), rows, np.zeros(0))
-        if stated is not None:
-            possible = np.flatnonzero(stated)
-            return Starts(0.0, self.observation_space.all_rows()[possible], np.array(stated)[possible])
-        spare = {s.seed: s.spare_starts for s in self._sources if s.spare_starts is not None}
-        rows = np.concatenate([rows, *spare.values()])
-        share = 1 / (len(self) + len(rows))
-        return Starts(share, rows, np.full(len(rows), share))
+    def starts(self) -> StartDistribution:
+        listed = self._description.get("starts")
+        stated = None if listed is None else np.array(listed)
+        by_seed = {s.seed: s.spare_starts for s in self._sources if s.spare_starts is not None}
+        spare = np.concatenate(list(by_seed.values())) if by_seed else None
+        return StartDistribution.for_acting(self.episodes, self.observation_space, stated, spare).possible()

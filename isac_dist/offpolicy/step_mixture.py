@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from isac_dist.core.arrays import Array, offsets_of, stretches
+from isac_dist.core.arrays import Array, distinct, offsets_of, stretches
 from isac_dist.core.compiling import kernel
 from isac_dist.core.episodes import Episodes
-from isac_dist.offpolicy.decisions import DistinctDecisions, distinct
+from isac_dist.offpolicy.decisions import DistinctDecisions
 from isac_dist.policies.base import Policy
 
 _WORK = 2 * 10**9  # Multiplications, roughly, that a whole mixture may cost.
@@ -43,11 +43,15 @@ class StepMixture:
     """`played` has the behaviour of each episode, or None where it is unknown.
 
     A mixture costs policies × steps. Past a budget, the policies are dealt into groups like cards and each
-    group is a mixture of its own, which keeps every weight's expectation.
+    group is a mixture of its own, which keeps every weight's expectation. With `whole` they never are.
     """
 
     def __init__(
-        self, episodes: Episodes, choices: DistinctDecisions, played: Sequence[Behaviour | None]
+        self,
+        episodes: Episodes,
+        choices: DistinctDecisions,
+        played: Sequence[Behaviour | None],
+        whole: bool = False,
     ) -> None:
         self._episodes, self._choices = episodes, choices
         self.behaviours = [behaviour for behaviour in dict.fromkeys(played) if behaviour]
@@ -55,11 +59,14 @@ class StepMixture:
         self._played = np.array([places[behaviour] for behaviour in played])
         footprint = max((getattr(b.policy, "footprint", 4) for b in self.behaviours), default=1)
         cost = episodes.steps + _EVALUATION * len(choices) * min(footprint + 4, 64)
-        self._groups = math.ceil(len(self.behaviours) / max(_WORK // cost, _FEWEST))
+        self._groups = 1 if whole else math.ceil(len(self.behaviours) / max(_WORK // cost, _FEWEST))
 
     @cached_property
     def log_probs(self) -> Array:
-        """For each step, log q(prefix through aₜ) / q(prefix before aₜ), or the logged value."""
+        """For each step, log q(prefix through aₜ) / q(prefix before aₜ), or the logged value.
+
+        The average of the policies' own probabilities of aₜ would be wrong: earlier actions tell which plays.
+        """
         results, known = self._episodes.log_probs.copy(), self._played >= 0
         for group in range(self._groups if len(self.behaviours) > 1 else 0):
             members = np.flatnonzero(known & (self._played % self._groups == group))
@@ -108,14 +115,7 @@ class StepMixture:
         rows = _NUMBERS_AT_ONCE // policies
         before = offsets_of(self._episodes.lengths[members])[:-1]
         for start, stop in stretches(before // max(rows, 1) * (len(self._choices) > rows)):
-            yield steps_of(self._episodes, members[start:stop])
-
-
-def steps_of(episodes: Episodes, places: Array) -> tuple[Array, Array]:
-    """The places of these episodes' steps, and the episodes' offsets among those."""
-    lengths = episodes.lengths[places]
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(episodes.offsets[places] - offsets[:-1], lengths), offsets
+            yield self._episodes.steps_of(members[start:stop])
 
 
 @kernel

@@ -8,9 +8,20 @@ from typing import Any
 
 from isac_dist.core import references
 from isac_dist.core.errors import InputError
-from isac_dist.options.settings import CODE_OPTIONS, arguments
+from isac_dist.options.definitions import checked
+from isac_dist.options.keywords import OptimizeOptions
+from isac_dist.options.parsing import arguments
+from isac_dist.options.settings import CODE_OPTIONS
 
 MAX_BYTES = 2**24
+
+
+def new_run_options(problem: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The problem and the checked options, with those of any file."""
+    given = with_config({"problem": problem, **options})
+    if (problem := given.pop("problem", None)) is None:
+        raise InputError("name a problem, such as queue, CartPole-v1 or file.py:name")
+    return {"problem": problem, **checked(OptimizeOptions, given)}
 
 
 def with_config(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from isac_dist.core.arrays import Array
+from isac_dist.offpolicy.counting import Chain
 from isac_dist.offpolicy.estimators import td_batch
+from isac_dist.offpolicy.lstd import least_norm
 from isac_dist.papers.base import BLUE, GREEN, ORANGE, PURPLE, Claim, Job, Measured
 from isac_dist.papers.simulation import Simulation
 
@@ -60,9 +62,9 @@ def _limits() -> Array:
     def limits(theta: Array) -> list[float]:
         choices = simulation.task.policy.table(theta)
         rewards = (choices * model.rewards).sum(axis=1)
-        chain = td_batch.Chain(sparse.csr_array(model.moves(choices)), rewards, model.starts)
+        chain = Chain(sparse.csr_array(model.moves(choices)), rewards, model.starts)
         return [
-            -model.starts @ features @ td_batch.least_norm(td_batch.chain_system(chain, features, 1.0, 1.0))
+            -model.starts @ features @ least_norm(td_batch.chain_system(chain, features, 1.0, 1.0))
             for features in bases
         ]
 

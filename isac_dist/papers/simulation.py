@@ -8,9 +8,9 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
-from isac_dist.experiment import Experiment, make_learner
+from isac_dist.experiment import Experiment
 from isac_dist.features import Context, Features, make_features
-from isac_dist.offpolicy.window import Window
+from isac_dist.learners.loop import LearningLoop
 from isac_dist.problems.exact import TabularModel
 from isac_dist.rollout.player import Player
 
@@ -35,19 +35,11 @@ class Simulation:
         return self._player.play(parameters, range(first + numbers.start, first + numbers.stop), version)
 
     def learn(self, run: int, **options: Any) -> Iterator[Array]:
-        """The parameters at the start and after each update, for a learner that plays one policy a batch."""
-        task = Experiment.new(self._given | options).task
-        assert task.options.window
-        learner, window = make_learner(task), Window(task.policy, task.options.window)
-        state, played, version = learner.init(), 0, -1
-        while True:
-            yield state["parameters"]
-            plan = learner.plan(state)
-            if plan.policies is not None:
-                (behaviour,), version = plan.policies, version + 1
-            numbers = range(played, played + plan.episodes)
-            window.extend(self.play(behaviour, run, numbers, version), {version: behaviour})
-            state, played = learner.step(state, window)[0], numbers.stop
+        """The parameters at the start and after each update."""
+        loop = LearningLoop(Experiment.new(self._given | options).task)
+        yield loop.state["parameters"]
+        for _ in loop.run(lambda parameters, numbers, version: self.play(parameters, run, numbers, version)):
+            yield loop.state["parameters"]
 
     def features(self, source: str) -> Features:
         """Scaled to the observation space."""

@@ -9,6 +9,7 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.learners.td.learner import task_features
 from isac_dist.offpolicy.estimators import td
+from isac_dist.offpolicy.lstd import Transitions
 from isac_dist.papers.base import BLUE, ORANGE, Claim, Job, Measured, band, quantiles, shares
 from isac_dist.papers.simulation import Simulation
 from isac_dist.papers.td_convergence import LAMBDA
@@ -54,7 +55,7 @@ class StepSizes:
             episodes = simulation.play(behaviour, run, numbers)
             matrix = features.function(episodes.observations, episodes.actions[:, 0], episodes.times)
             steps, order = (
-                td.Transitions(matrix, episodes.rewards, episodes.offsets),
+                Transitions(matrix, episodes.rewards, episodes.offsets),
                 np.arange(len(episodes)),
             )
             ratios = np.exp(target(episodes.decisions) - episodes.log_probs)

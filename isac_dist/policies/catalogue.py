@@ -1,11 +1,12 @@
 """The built-in policies by name, and the default for a pair of spaces."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from isac_dist.core import specs
+from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
 from isac_dist.core.monomials import MAX_TERMS, Terms, make_terms, products
 from isac_dist.core.references import is_object_label, is_reference, resolve
@@ -33,7 +34,7 @@ def is_built_in(spec: str) -> bool:
     return not (is_object_label(spec) or is_reference(spec)) or spec.partition(":")[0].lower() in BUILT_IN
 
 
-def make_policy(source: Any, description: Mapping[str, Any]) -> Policy:
+def make_policy(source: Any, description: ProblemFacts) -> Policy:
     """From a built-in name, a reference to a user's policy, or that policy, for a described problem."""
     spaces = Space(description["observation_space"]), Space(description["action_space"])
     if isinstance(source, str) and is_built_in(source):

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from isac_dist.core import destinations
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
 from isac_dist.policies.catalogue import is_built_in, make_policy
@@ -22,15 +22,16 @@ _SHIPPED = ("isac_dist.problems.inventory:smooth_reorder",)
 class TrainedPolicy:
     """Takes observations, and gives actions, in the simulator's own form. It needs no Ray and no store."""
 
-    def __init__(
-        self, spec: str, description: Mapping[str, Any], parameters: Any, policy: Any = None
-    ) -> None:
+    def __init__(self, spec: str, description: ProblemFacts, parameters: Any, policy: Any = None) -> None:
         if policy is None and is_object_label(spec):
             raise InputError(f"the policy was the object {spec}; pass it again as policy=")
-        self._saved = {"format": _FORMAT, "policy": spec} | {
-            key: description[key] for key in ("observation_space", "action_space")
+        spaces = {
+            "observation_space": description["observation_space"],
+            "action_space": description["action_space"],
         }
-        self.family = make_policy(spec if policy is None else policy, self._saved)
+        self._saved = {"format": _FORMAT, "policy": spec} | spaces
+        # Whoever applies the policy chooses every action with it, the first too.
+        self.family = make_policy(spec if policy is None else policy, {**description, "first_action": None})
         self.parameters = self.family.checked(parameters, "the stored policy")
 
     def save(self, path: str | os.PathLike[str]) -> None:

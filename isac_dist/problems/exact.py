@@ -18,7 +18,7 @@ class TooLargeError(IsacError):
     """The best policy would take too long to find. A run goes on without it."""
 
 
-class Optimum(NamedTuple):
+class BestPolicy(NamedTuple):
     """The best value in a family, at `parameters`; or, if those are None, the best of all policies."""
 
     value: float
@@ -30,7 +30,7 @@ class Exact(Protocol):
 
     def value(self, policy: Policy, parameters: Array, gamma: float = 1.0) -> float | None: ...
 
-    def best(self, policy: Policy, gamma: float = 1.0) -> Optimum | None: ...
+    def best(self, policy: Policy, gamma: float = 1.0) -> BestPolicy | None: ...
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ class TabularModel:
         first = later if policy.first_action is None else policy.first_action
         return float(self.starts @ (first * self.action_values(later, gamma)).sum(axis=1))
 
-    def best(self, policy: Policy, gamma: float = 1.0) -> Optimum:
+    def best(self, policy: Policy, gamma: float = 1.0) -> BestPolicy:
         """Searched for, in a family of one or two parameters."""
         if policy.size > 2:
-            return Optimum(self.best_of_all(gamma, policy.first_action), None)
+            return BestPolicy(self.best_of_all(gamma, policy.first_action), None)
         from scipy.optimize import minimize
 
         start = policy.initial(0)
@@ -88,7 +88,7 @@ class TabularModel:
         found = minimize(
             lambda x: -self.value(policy, x, gamma), start, method="Nelder-Mead", options=options
         )
-        return Optimum(-float(found.fun), found.x)
+        return BestPolicy(-float(found.fun), found.x)
 
     def best_of_all(self, gamma: float = 1.0, first_action: Array | None = None) -> float:
         """With a horizon, that is over policies that may also look at the time."""

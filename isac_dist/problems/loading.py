@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,8 @@ from isac_dist.problems.exact import Exact
 from isac_dist.problems.simulator import PlainEnv, Simulator
 
 BUILT_IN = ("queue", "gridworld", "inventory", "lqr")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +38,16 @@ class Problem:
     """The object that `functions` were taken from."""
 
     def close(self) -> None:
+        """A fault in closing must not hide a result, or another error."""
         owner = self.env if self.functions is None else self.origin
-        if not self.borrowed and callable(close := getattr(owner, "close", None)):
+        if self.borrowed or not callable(close := getattr(owner, "close", None)):
+            return
+        try:
             close()
-            if not callable(self.code[0]):
-                references.forget_files()  # Its file made it, and would hand it out again, closed.
+        except Exception as error:
+            _log.warning("the simulator could not be closed: %s", describe(error))
+        if not callable(self.code[0]):
+            references.forget_files()  # Its file made it, and would hand it out again, closed.
 
     @property
     def action_masks(self) -> Callable[[], Any] | None:

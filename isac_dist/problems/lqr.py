@@ -12,7 +12,7 @@ from isac_dist.core.episodes import MAX_EPISODE_STEPS
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.networks import Linear
-from isac_dist.problems.exact import Optimum
+from isac_dist.problems.exact import BestPolicy
 from isac_dist.problems.simulator import Simulator
 
 # The state is both positions, then both velocities; a step lasts 0.2.
@@ -65,7 +65,7 @@ class LinearModel:
             return None
         return self._value(parameters[:10].reshape(2, 5), np.exp(2 * parameters[10:]), gamma)
 
-    def best(self, policy: Policy, gamma: float = 1.0) -> Optimum | None:
+    def best(self, policy: Policy, gamma: float = 1.0) -> BestPolicy | None:
         """The limit as the deviations go to zero; their logarithms are given as −20."""
         from scipy.optimize import minimize
 
@@ -78,7 +78,7 @@ class LinearModel:
             return math.log(cost if 0 < cost < math.inf else sys.float_info.max)  # Unstable gains overflow.
 
         found = minimize(log_cost, np.zeros(10))
-        return Optimum(-float(np.exp(found.fun)), np.append(found.x.round(6), [-20.0, -20.0]))
+        return BestPolicy(-float(np.exp(found.fun)), np.append(found.x.round(6), [-20.0, -20.0]))
 
     def _value(self, gains: Array, variances: Array, gamma: float) -> float:
         closed, added, moments = np.eye(5), np.zeros((5, 5)), np.eye(5)

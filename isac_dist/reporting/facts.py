@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.api.run import Run, summarise
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK
-from isac_dist.evaluation.fitting import updates
+from isac_dist.core.results import Summary
+from isac_dist.evaluation.summary import summarise
+from isac_dist.learners.catalogue import Algorithm, algorithm
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import RunRecord
 from isac_dist.storage.store.tables import row_stream
@@ -19,7 +20,7 @@ _DETAILS = ("old_share", "read_seconds", "update_seconds")
 
 class ReportData(NamedTuple):
     record: RunRecord
-    summary: dict[str, Any]
+    summary: Summary
     history: dict[str, Array]
     """A number for each iteration, NaN where there is none. `reliable` is 1 or 0."""
     parameters: dict[int, Array]
@@ -29,24 +30,27 @@ class ReportData(NamedTuple):
     episodes: dict[str, Array]
     """`episode`, `length` and `total_reward`, without the episodes that only check a result."""
 
+    @property
+    def algorithm(self) -> Algorithm:
+        return algorithm(self.record.algorithm)
 
-def gather(run: Run) -> ReportData:
-    with run.reader() as reader:
-        record = reader.record()
-        summary = summarise(reader, record)
-        initial = np.array(record.options["initial"], float)
-        moved = np.abs(np.array(summary["parameters"]) - initial)
-        shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
-        numbers, courses, profile = [], [initial[shown].tolist()], None
-        for row in updates(reader, len(initial)):
-            details = [row.details.get(name) for name in _DETAILS]
-            numbers.append([*(getattr(row, name) for name in _COLUMNS), *details, row.doubt is None])
-            courses.append([row.parameters[place] for place in shown])
-            profile = (row.iteration, row.details["profile"]) if row.details.get("profile") else profile
-        names = (*_COLUMNS, *_DETAILS, "reliable")
-        history = dict(zip(names, np.array(numbers, float).reshape(-1, len(names)).T, strict=True))
-        parameters = dict(zip(shown, np.array(courses).T, strict=True))
-        return ReportData(record, summary, history, parameters, profile, _episodes(reader))
+
+def gather(reader: RunReader) -> ReportData:
+    record = reader.record()
+    summary = summarise(reader, record)
+    initial = np.array(record.options["initial"], float)
+    moved = np.abs(np.array(summary["parameters"]) - initial)
+    shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
+    numbers, courses, profile = [], [initial[shown].tolist()], None
+    for row in reader.updates(len(initial)):
+        details = [row.details.get(name) for name in _DETAILS]
+        numbers.append([*(getattr(row, name) for name in _COLUMNS), *details, row.doubt is None])
+        courses.append([row.parameters[place] for place in shown])
+        profile = (row.iteration, row.details["profile"]) if row.details.get("profile") else profile
+    names = (*_COLUMNS, *_DETAILS, "reliable")
+    history = dict(zip(names, np.array(numbers, float).reshape(-1, len(names)).T, strict=True))
+    parameters = dict(zip(shown, np.array(courses).T, strict=True))
+    return ReportData(record, summary, history, parameters, profile, _episodes(reader))
 
 
 def _episodes(reader: RunReader) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from isac_dist.reporting.facts import ReportData
-from isac_dist.reporting.plots import COLOURS, PLOTS, Pen, Plot
+from isac_dist.reporting.plots import COLOURS, PLOTS, Plot, Style
 
 GENERATOR = '<meta name="generator" content="isac-dist">'
 _LISTED = 12
@@ -36,7 +36,7 @@ tbody th { font-weight: normal; color: #56606b; white-space: nowrap; }
 
 def render(runs: list[ReportData]) -> str:
     costs = all(run.summary["costs"] for run in runs)
-    drawn = [(run, Pen(COLOURS[place], place, len(runs), costs)) for place, run in enumerate(runs)]
+    drawn = [(run, Style(COLOURS[place], place, len(runs), costs)) for place, run in enumerate(runs)]
     title = _text(", ".join(run.record.name for run in runs))
     now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
     plots = sorted(PLOTS, key=lambda plot: all(map(plot.lacks, runs)))
@@ -64,14 +64,14 @@ def render(runs: list[ReportData]) -> str:
 """
 
 
-def _figure(plot: Plot, drawn: list[tuple[ReportData, Pen]]) -> str:
+def _figure(plot: Plot, drawn: list[tuple[ReportData, Style]]) -> str:
     words = {"noun": drawn[0][1].noun, "better": "lower" if drawn[0][1].costs else "higher"}
     title = plot.title.format(**words)
     parts = [f"<h2>{title}</h2>"]
     notes = [
         f"Not drawn for {_text(run.record.name)}: {why}." for run, _ in drawn if (why := plot.lacks(run))
     ]
-    if present := [(run, pen) for run, pen in drawn if not plot.lacks(run)]:
+    if present := [(run, style) for run, style in drawn if not plot.lacks(run)]:
         image = base64.b64encode(plot.svg(present)).decode()
         parts.append(f'<img alt="{title}" src="data:image/svg+xml;base64,{image}">')
         parts += [f"<p>{' &ensp; '.join(_name(*pair) for pair in present)}</p>"] * (len(drawn) > 1)
@@ -79,7 +79,7 @@ def _figure(plot: Plot, drawn: list[tuple[ReportData, Pen]]) -> str:
     return f"<figure>{''.join(parts)}<figcaption>{' '.join(notes)}</figcaption></figure>\n"
 
 
-def _result(run: ReportData, pen: Pen) -> dict[str, Any]:
+def _result(run: ReportData, style: Style) -> dict[str, Any]:
     summary, seconds, lengths = run.summary, run.history["seconds"], run.episodes["length"]
     episodes, steps = max(len(lengths), summary["episodes"]), max(int(lengths.sum()), summary["steps"])
     spent = f"{episodes:,} episodes, {steps:,} steps"
@@ -90,22 +90,24 @@ def _result(run: ReportData, pen: Pen) -> dict[str, Any]:
         "run": f"{run.record.algorithm} on {run.record.problem}: {run.record.status}",
         "spent": spent,
         "failed episodes": {fate: count for fate, count in summary["failures"].items() if count} or None,
-        "value weights" if run.record.algorithm == "td" else "parameters": summary["parameters"] or None,
-        pen.noun: _value(summary["value"], pen),
+        "value weights" if run.algorithm.learns_values else "parameters": summary["parameters"] or None,
+        style.noun: _value(summary["value"], style),
         "caution": summary["value"]["reason"],
-        f"exact {pen.noun}": None if exact is None else pen.sign * exact,
-        "optimum": optimum and pen.sign * optimum["value"],
+        f"exact {style.noun}": None if exact is None else style.sign * exact,
+        "optimum": optimum and style.sign * optimum["value"],
         "converged": summary["finished"],
         "note": summary["message"],
     }
 
 
-def _value(value: Mapping[str, Any], pen: Pen) -> str | None:
+def _value(value: Mapping[str, Any], style: Style) -> str | None:
     if value["value"] is None:
         return None
     low, high = value["interval"]
     margin = "?" if None in (low, high) else _plain(float(f"{(high - low) / 2:.3g}"))
-    return f"{_plain(pen.sign * value['value'])} ± {margin} (95%; effective sample size {value['ess']:,.0f})"
+    return (
+        f"{_plain(style.sign * value['value'])} ± {margin} (95%; effective sample size {value['ess']:,.0f})"
+    )
 
 
 def _configuration(run: ReportData) -> dict[str, Any]:
@@ -119,7 +121,7 @@ def _configuration(run: ReportData) -> dict[str, Any]:
     return {key: value for key, value in (options | budget | facts).items() if value not in ({}, [])}
 
 
-def _table(drawn: list[tuple[ReportData, Pen]], columns: list[dict[str, Any]], mark: bool = False) -> str:
+def _table(drawn: list[tuple[ReportData, Style]], columns: list[dict[str, Any]], mark: bool = False) -> str:
     """A column for each run, and a row for each key that any has a value for."""
     header = "".join(f"<th>{_name(*pair)}</th>" for pair in drawn)
     rows = [f"<thead><tr><th></th>{header}</tr></thead>"] * (len(drawn) > 1)
@@ -132,8 +134,8 @@ def _table(drawn: list[tuple[ReportData, Pen]], columns: list[dict[str, Any]], m
     return "<table>{}</table>".format("\n".join(rows))
 
 
-def _name(run: ReportData, pen: Pen) -> str:
-    return f'<span style="color: {pen.colour}">■</span>&nbsp;{_text(run.record.name)}'
+def _name(run: ReportData, style: Style) -> str:
+    return f'<span style="color: {style.colour}">■</span>&nbsp;{_text(run.record.name)}'
 
 
 def _plain(value: Any) -> str:

@@ -13,7 +13,6 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from isac_dist.core.arrays import Array
 from isac_dist.reporting.facts import SHOWN_PARAMETERS, ReportData
-from isac_dist.storage.store.records import IMPORTED
 
 _PAIRS = [to_hex(matplotlib.colormaps["tab20"](i)) for i in range(20)]
 COLOURS = _PAIRS[::2] + _PAIRS[1::2]
@@ -38,7 +37,7 @@ _STYLE: Any = {
 }
 
 
-class Pen(NamedTuple):
+class Style(NamedTuple):
     """How one run is drawn: in this colour, as the `place`-th of `runs`, and in costs or in rewards."""
 
     colour: str
@@ -61,14 +60,14 @@ class Plot(NamedTuple):
     title: str
     reading: str
     lacks: Callable[[ReportData], str | None]
-    draw: Callable[[Axes, ReportData, Pen], None]
+    draw: Callable[[Axes, ReportData, Style], None]
 
-    def svg(self, runs: list[tuple[ReportData, Pen]]) -> bytes:
+    def svg(self, runs: list[tuple[ReportData, Style]]) -> bytes:
         with matplotlib.rc_context(_STYLE):
             figure, sink = Figure(figsize=(5.4, 2.9), layout="constrained"), io.BytesIO()
             axes = figure.add_subplot()
-            for run, pen in runs:
-                self.draw(axes, run, pen)
+            for run, style in runs:
+                self.draw(axes, run, style)
             handles, labels = axes.get_legend_handles_labels()
             if 0 < len(named := dict(zip(labels, handles, strict=True))) <= 2 * SHOWN_PARAMETERS:
                 figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=6)
@@ -82,8 +81,8 @@ def _thinned(*columns: Array) -> list[Array]:
     return [column[places] for column in columns]
 
 
-def _line(axes: Axes, x: Array, y: Array, pen: Pen, **style: Any) -> None:
-    axes.plot(*_thinned(x, y), **{"color": pen.colour, "marker": "." if len(x) < 20 else "", **style})
+def _line(axes: Axes, x: Array, y: Array, style: Style, **looks: Any) -> None:
+    axes.plot(*_thinned(x, y), **{"color": style.colour, "marker": "." if len(x) < 20 else "", **looks})
 
 
 def _count_axis(axes: Axes, x: str, y: str) -> None:
@@ -92,78 +91,81 @@ def _count_axis(axes: Axes, x: str, y: str) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _learning(axes: Axes, run: ReportData, pen: Pen) -> None:
+def _learning(axes: Axes, run: ReportData, style: Style) -> None:
     unit = "steps" if run.history["steps"][-1] else "episodes"
     x, value, low, high, reliable = _thinned(
         *(run.history[k] for k in (unit, "estimate", "low", "high", "reliable"))
     )
-    value, doubted = pen.sign * value, reliable == 0
-    _line(axes, x, value, pen)
+    value, doubted = style.sign * value, reliable == 0
+    _line(axes, x, value, style)
     if doubted.any():
-        axes.plot(x[doubted], value[doubted], "o", ms=3.5, mfc="white", color=pen.colour, label="unreliable")
-    if None not in (final := run.summary["value"])["interval"]:
-        half = np.ptp(final["interval"]) / 2
-        axes.errorbar(
-            x[-1], pen.sign * final["value"], half, fmt="D", color=pen.colour, mec="k", label="final value"
+        axes.plot(
+            x[doubted], value[doubted], "o", ms=3.5, mfc="white", color=style.colour, label="unreliable"
         )
+    bottom, top = run.summary["value"]["interval"]
+    if bottom is not None and top is not None:
+        middle, half = style.sign * (bottom + top) / 2, (top - bottom) / 2
+        axes.errorbar(x[-1], middle, half, fmt="D", color=style.colour, mec="k", label="final value")
     if optimum := run.summary["optimum"]:
-        axes.axhline(pen.sign * optimum["value"], color="#444", linestyle="--", linewidth=1, label="optimum")
+        axes.axhline(
+            style.sign * optimum["value"], color="#444", linestyle="--", linewidth=1, label="optimum"
+        )
     # An unreliable interval can be so wide that it would flatten the curve, so it sets no limits.
     axes.update_datalim(
-        [(x[i], pen.sign * edge[i]) for edge in (low, high) for i in np.flatnonzero(~doubted)]
+        [(x[i], style.sign * edge[i]) for edge in (low, high) for i in np.flatnonzero(~doubted)]
     )
     limits = axes.dataLim.frozen()
-    axes.fill_between(x, pen.sign * low, pen.sign * high, color=pen.colour, alpha=0.18, linewidth=0)
+    axes.fill_between(x, style.sign * low, style.sign * high, color=style.colour, alpha=0.18, linewidth=0)
     axes.dataLim.set(limits)
-    _count_axis(axes, unit, f"estimated {pen.noun}")
+    _count_axis(axes, unit, f"estimated {style.noun}")
 
 
-def _parameters(axes: Axes, run: ReportData, pen: Pen) -> None:
-    letter = "w" if run.record.algorithm == "td" else "θ"
+def _parameters(axes: Axes, run: ReportData, style: Style) -> None:
+    letter = "w" if run.algorithm.learns_values else "θ"
     for order, (place, course) in enumerate(run.parameters.items()):
-        style = {"color": COLOURS[order]} if pen.runs == 1 else {"linestyle": _DASHES[order]}
-        label = f"{letter}[{place}]" if len(run.summary["parameters"]) > 1 and pen.runs == 1 else None
-        _line(axes, np.append(0, run.history["iteration"]), course, pen, label=label, **style)
+        looks = {"color": COLOURS[order]} if style.runs == 1 else {"linestyle": _DASHES[order]}
+        label = f"{letter}[{place}]" if len(run.summary["parameters"]) > 1 and style.runs == 1 else None
+        _line(axes, np.append(0, run.history["iteration"]), course, style, label=label, **looks)
     optimum = run.summary["optimum"]
-    if optimum and len(optimum["parameters"] or ()) == 1:
-        axes.axhline(optimum["parameters"][0], color="#444", linestyle="--", linewidth=1, label="optimum")
+    if optimum and (best := optimum["parameters"]) and len(best) == 1:
+        axes.axhline(best[0], color="#444", linestyle="--", linewidth=1, label="optimum")
     _count_axis(axes, "iteration", "value weight" if letter == "w" else "parameter")
 
 
-def _by_iteration(column: str, label: str, scale: float = 1) -> Callable[[Axes, ReportData, Pen], None]:
-    def draw(axes: Axes, run: ReportData, pen: Pen) -> None:
+def _by_iteration(column: str, label: str, scale: float = 1) -> Callable[[Axes, ReportData, Style], None]:
+    def draw(axes: Axes, run: ReportData, style: Style) -> None:
         known = np.isfinite(run.history[column])
-        _line(axes, run.history["iteration"][known], scale * run.history[column][known], pen)
+        _line(axes, run.history["iteration"][known], scale * run.history[column][known], style)
         axes.update_datalim([(1, 0)])
         _count_axis(axes, "iteration", label)
 
     return draw
 
 
-def _by_episode(column: str) -> Callable[[Axes, ReportData, Pen], None]:
-    def draw(axes: Axes, run: ReportData, pen: Pen) -> None:
-        sign, label = (1, "steps") if column == "length" else (pen.sign, f"total {pen.noun}")
+def _by_episode(column: str) -> Callable[[Axes, ReportData, Style], None]:
+    def draw(axes: Axes, run: ReportData, style: Style) -> None:
+        sign, label = (1, "steps") if column == "length" else (style.sign, f"total {style.noun}")
         count = len(run.episodes[column])
         groups = np.array_split(np.arange(count), min(max(count // 10, min(count, 5)), _BINS))
         x = np.array([run.episodes["episode"][group].mean() for group in groups])
         values = [sign * run.episodes[column][group] for group in groups]
         low, high = np.array([np.quantile(group, [0.1, 0.9]) for group in values]).T
-        _line(axes, x, np.array([group.mean() for group in values]), pen)
-        axes.fill_between(x, low, high, color=pen.colour, alpha=0.18, linewidth=0)
+        _line(axes, x, np.array([group.mean() for group in values]), style)
+        axes.fill_between(x, low, high, color=style.colour, alpha=0.18, linewidth=0)
         _count_axis(axes, "episode", label)
 
     return draw
 
 
-def _profile(axes: Axes, run: ReportData, pen: Pen) -> None:
+def _profile(axes: Axes, run: ReportData, style: Style) -> None:
     assert run.profile
     profile = run.profile[1]
-    offsets, values = np.array(profile["offsets"], float), pen.sign * np.array(profile["values"], float)
+    offsets, values = np.array(profile["offsets"], float), style.sign * np.array(profile["values"], float)
     single = len(run.summary["parameters"]) == 1 and profile.get("centre") is not None
     x = np.ravel(profile["centre"])[0] + offsets * profile.get("direction", [1])[0] if single else offsets
     middle = np.abs(offsets).argmin()
-    _line(axes, x, values, pen, marker="")
-    axes.plot(x[middle], values[middle], "o", color=pen.colour)
+    _line(axes, x, values, style, marker="")
+    axes.plot(x[middle], values[middle], "o", color=style.colour)
     axes.annotate(
         f"iteration {run.profile[0]}",
         (x[middle], values[middle]),
@@ -172,15 +174,17 @@ def _profile(axes: Axes, run: ReportData, pen: Pen) -> None:
         ha="center",
         fontsize=8,
     )
-    axes.set(xlabel="θ" if single else "distance along the search direction", ylabel=f"estimated {pen.noun}")
+    axes.set(
+        xlabel="θ" if single else "distance along the search direction", ylabel=f"estimated {style.noun}"
+    )
 
 
-def _time(axes: Axes, run: ReportData, pen: Pen) -> None:
+def _time(axes: Axes, run: ReportData, style: Style) -> None:
     read, update = (np.nansum(run.history[name]) for name in ("read_seconds", "update_seconds"))
     seconds = [max(run.history["seconds"][-1] - read - update, 0), read, update]
-    height = 0.7 / pen.runs
-    bars = axes.barh(np.arange(3) + (pen.place + 0.5) * height - 0.35, seconds, height, color=pen.colour)
-    if pen.runs <= 4:
+    height = 0.7 / style.runs
+    bars = axes.barh(np.arange(3) + (style.place + 0.5) * height - 0.35, seconds, height, color=style.colour)
+    if style.runs <= 4:
         axes.bar_label(bars, [f"{part / (sum(seconds) or 1):.0%}" for part in seconds], padding=3, fontsize=8)
     axes.set_yticks(range(3), ["simulating\nand storing", "reading", "updating"])
     axes.set(xlabel="seconds", ylim=(2.5, -0.5), xmargin=0.1)
@@ -188,19 +192,20 @@ def _time(axes: Axes, run: ReportData, pen: Pen) -> None:
 
 
 def _no_updates(run: ReportData) -> str | None:
-    if run.record.algorithm == IMPORTED:
+    if run.record.is_log:
         return "it is an imported log, with no updates"
     return None if len(run.history["iteration"]) else "it has made no update yet"
 
 
 def _no_learning(run: ReportData) -> str | None:
-    return "its policies are fixed" if run.record.algorithm == "collect" else _no_updates(run)
+    is_fixed = run.algorithm.fixed_policies and not run.algorithm.learns_values
+    return "its policies are fixed" if is_fixed else _no_updates(run)
 
 
 def _no_search(stored: Callable[[ReportData], Any]) -> Callable[[ReportData], str | None]:
     def lacks(run: ReportData) -> str | None:
-        if run.record.algorithm == "td":
-            return "td learns the values of one fixed policy"
+        if run.algorithm.learns_values:
+            return "it learns the values of one fixed policy"
         return _no_learning(run) or (None if stored(run) else "its learner has stored no such values")
 
     return lacks

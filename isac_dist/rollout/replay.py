@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
+from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes, Recording
 from isac_dist.core.errors import describe
 from isac_dist.policies.base import Policy
 from isac_dist.rollout.pacing import Stalled
@@ -26,14 +26,6 @@ class Replay(NamedTuple):
     difference: str | None
     steps: int
     trace: list[bytes]
-
-
-class Recording(NamedTuple):
-    """Episodes, each under the number whose random streams it was played on."""
-
-    episodes: Episodes
-    cut: Container[int] = ()
-    """The numbers of those that the simulator did not end. Their last steps are not compared."""
 
 
 def replay(

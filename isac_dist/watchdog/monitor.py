@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import Self
 
 import isac_dist
-from isac_dist.actors.workers.messages import Access
 from isac_dist.core.errors import IsacError
+from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.records import Lease
 from isac_dist.watchdog.monitor_process import NO_EPISODE, MonitorSettings, SharedState
 from isac_dist.watchdog.slow_step import Step
 
@@ -30,13 +31,13 @@ _log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """A watchdog's Backstop. With `access` it also keeps a run's heartbeat, and passes on `isac stop`."""
+    """A watchdog's Backstop. With a `run` it also keeps that run's heartbeat, and passes on `isac stop`."""
 
     def __init__(
         self,
         label: str | None,
         on_tick: Callable[[Step], None],
-        access: Access | None = None,
+        run: tuple[Location, Lease] | None = None,
         on_stop: Callable[[], None] = lambda: None,
         skips: bool = False,
     ) -> None:
@@ -44,7 +45,7 @@ class Monitor:
         self._on_tick = on_tick
         self._on_stop = on_stop
         self._in_main_thread = threading.current_thread() is threading.main_thread()
-        store = pickle.dumps((access.location, access.lease)) if access else None
+        store = pickle.dumps(run) if run else None
         self._settings = MonitorSettings(os.getpid(), label, store, self._in_main_thread, skips)
 
     def __enter__(self) -> Self:

@@ -3,10 +3,11 @@
 import datetime
 import secrets
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
+from isac_dist.core.description import Description
 from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.assemble import Assembled
 from isac_dist.storage.exchange.facts import Facts
@@ -32,11 +33,14 @@ _NO_OWNER = {
 _runs = schema.runs.c
 
 
-def add_log(database: Database, name: str, log: Assembled, options: Mapping[str, Any], known: Any) -> None:
+def add_log(
+    database: Database, name: str, log: Assembled, options: Mapping[str, Any], known: Description | None
+) -> None:
     """`known` is what a named problem adds to the description."""
     episodes, ids = log.episodes, log.log_ids
     size = min(_STEPS_A_CHUNK, _BYTES_A_CHUNK * episodes.steps // episodes.nbytes)
     pieces = [(piece, ids and ids[at], chunk_row(name, piece)) for at, piece in episodes.pieces(size)]
+    description = dict(known or {}) | log.facts.model_dump(exclude={"gamma"}) | {"optimum": None}
     run = RunRecord(
         name=name,
         status="done",
@@ -46,7 +50,7 @@ def add_log(database: Database, name: str, log: Assembled, options: Mapping[str,
         message=None,
         options=dict(options),
         budget={},
-        description={**known, **log.facts.model_dump(exclude={"gamma"}), "optimum": None},
+        description=cast(Description, description),
         outcome={"episodes": len(episodes), "steps": episodes.steps},
     )
 

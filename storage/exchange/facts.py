@@ -87,7 +87,7 @@ class Facts(BaseModel):
 
     @classmethod
     def of_run(cls, run: RunRecord) -> "Facts":
-        return cls.parse(run.description | {"gamma": run.options.get("gamma", 1.0)}, f"the run {run.name!r}")
+        return cls.parse({**run.description, "gamma": run.options.get("gamma", 1.0)}, f"the run {run.name!r}")
 
     @classmethod
     def parse(cls, given: Any, source: object) -> "Facts":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.spaces import SpaceDescription
+from isac_dist.core.description import SpaceDescription
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import Order

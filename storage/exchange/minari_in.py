@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import SpaceDescription
 from isac_dist.core.errors import InputError
-from isac_dist.core.spaces import SpaceDescription
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
 from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, matrix, require_room

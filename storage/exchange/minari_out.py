@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import SpaceDescription
 from isac_dist.core.episodes import Episodes
-from isac_dist.core.spaces import SpaceDescription
 from isac_dist.storage.exchange.facts import METADATA_KEY
 from isac_dist.storage.exchange.minari_spaces import to_minari
 from isac_dist.storage.exchange.outgoing import Outgoing

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from isac_dist.core.description import SpaceDescription
 from isac_dist.core.errors import InputError
-from isac_dist.core.spaces import MAX_DEPTH, MAX_WIDTH, SpaceDescription
+from isac_dist.core.spaces import MAX_DEPTH, MAX_WIDTH
 
 
 def from_minari(space: dict[str, Any], depth: int = 0) -> SpaceDescription:

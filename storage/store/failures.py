@@ -1,14 +1,14 @@
 """Episodes that failed, and what became of each."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from isac_dist.core.episodes import FIRST_CHECK
+from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes, Recording
 from isac_dist.storage.store import schema
 from isac_dist.storage.store.reader import RunReader, columns_of
 from isac_dist.storage.store.records import ALL_EPISODES, Failure
-from isac_dist.storage.store.totals import totals
 
 _failures = schema.failures.c
 
@@ -39,12 +39,13 @@ def attempts(failed: list[Failure]) -> dict[int, int]:
     return {failure.episode: failure.attempt + 1 for failure in failed if failure.handling == "skipped"}
 
 
-def stored_totals(reader: RunReader) -> tuple[int, int]:
-    """The episodes and steps stored outside checks, whether or not an update has used them yet."""
-    latest = reader.latest()
-    learned_episodes, learned_steps = (latest[0].episodes, latest[0].steps) if latest else (0, 0)
-    episodes, steps = totals(reader, range(learned_episodes, FIRST_CHECK))
-    return learned_episodes + episodes, learned_steps + steps
+def recording_of(reader: RunReader, episodes: Episodes) -> Recording:
+    """These stored episodes as a replay needs them, given the failures among them."""
+    failed = listed(reader, range(int(episodes.numbers[0]), int(episodes.numbers[-1]) + 1))
+    tried = attempts(failed)
+    offsets = [tried.get(number, 0) * ATTEMPT_STRIDE for number in episodes.numbers.tolist()]
+    cut = {one.episode + one.attempt * ATTEMPT_STRIDE for one in failed if one.handling == "ended"}
+    return Recording(replace(episodes, numbers=episodes.numbers + offsets), cut)
 
 
 def _among(reader: RunReader, numbers: range) -> sa.ColumnElement[bool]:

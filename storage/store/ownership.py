@@ -8,19 +8,18 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError, IsacError, OwnershipError
+from isac_dist.core.results import Outcome
 from isac_dist.storage.store import codec, liveness, schema
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.records import Lease, require_name
 from isac_dist.storage.store.writer import RunWriter, add_batch, put_arrays, storable
-
-if TYPE_CHECKING:
-    from isac_dist.learners.base import Plan
 
 _runs, _owners = schema.runs, schema.owners
 
@@ -30,7 +29,7 @@ def create_run(
     name: str | None,
     columns: Mapping[str, Any],
     state: Mapping[str, Array],
-    plans: Sequence["Plan"],
+    plans: Sequence[Plan],
 ) -> Lease:
     """`columns` are the run's problem, algorithm, options, budget and description."""
     if name is not None:
@@ -160,7 +159,7 @@ class LeaseHolder:
         self._released.set()
         self._thread.join()
 
-    def release(self, status: str, message: str | None, outcome: Mapping[str, Any]) -> None:
+    def release(self, status: str, message: str | None, outcome: Outcome) -> None:
         """Ends the epoch too, so that nothing still at work for this owner can write afterwards."""
         self.leave()
         self.activity = None

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from isac_dist.core.batches import Batch
 from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.store import liveness, schema
 from isac_dist.storage.store.database import Database, StoreError
-from isac_dist.storage.store.records import ALL_EPISODES, Batch, Iteration, RunRecord
+from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 
 if TYPE_CHECKING:
     from isac_dist.core.arrays import Array
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from isac_dist.storage.store.old_chunks import OldChunks
 
 _CHUNKS_AT_ONCE = 16
+_NUMBERS_AT_ONCE = 10**6
 
 _chunks, _policies = schema.chunks.c, schema.policies.c
 _RUN, _START, _STOP = (
@@ -93,6 +95,13 @@ class RunReader:
         number = schema.iterations.c.iteration
         query = _ITERATIONS.where(number >= first, sa.true() if last is None else number <= last)
         return [Iteration(*row) for row in self.database.rows(query.order_by(number), {"run": self.name})]
+
+    def updates(self, parameters: int) -> Iterator[Iteration]:
+        """The whole history, a page at a time, for rows of so many parameters."""
+        page = max(_NUMBERS_AT_ONCE // (parameters + 100), 1)
+        for last in self.latest():
+            for first in range(1, last.iteration + 1, page):
+                yield from self.history(first, min(first + page - 1, last.iteration))
 
     def latest(self, count: int = 1) -> list[Iteration]:
         """The last few iterations, oldest first."""

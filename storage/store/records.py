@@ -1,9 +1,10 @@
 """Rows of the store as small values, which are also what actors tell each other."""
 
-from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from isac_dist.core.description import Description
 from isac_dist.core.errors import InputError
+from isac_dist.core.results import Outcome
 
 MAX_NAME_LENGTH = 200
 ALL_EPISODES = range(2**62)
@@ -22,32 +23,6 @@ class Lease(NamedTuple):
     run: str
     epoch: int
     token: str
-
-
-class Batch(NamedTuple):
-    """The episodes of one iteration, shared in equal stretches among consecutive policy versions.
-
-    Iteration 0 stands for none: such a batch only checks a result.
-    """
-
-    iteration: int
-    first_episode: int
-    episodes: int
-    first_policy: int
-    policies: int
-
-    @property
-    def numbers(self) -> range:
-        return range(self.first_episode, self.first_episode + self.episodes)
-
-    def shares(self, numbers: range) -> Iterator[tuple[int, range]]:
-        """Each policy that plays some of these episodes, with those that it plays."""
-        start = numbers.start
-        while start < numbers.stop:
-            place = (start - self.first_episode) * self.policies // self.episodes
-            stop = min(self.first_episode - (-(place + 1) * self.episodes // self.policies), numbers.stop)
-            yield self.first_policy + place, range(start, stop)
-            start = stop
 
 
 class Iteration(NamedTuple):
@@ -97,5 +72,9 @@ class RunRecord(NamedTuple):
     message: str | None
     options: dict[str, Any]
     budget: dict[str, Any]
-    description: dict[str, Any]
-    outcome: dict[str, Any]
+    description: Description
+    outcome: Outcome
+
+    @property
+    def is_log(self) -> bool:
+        return self.algorithm == IMPORTED

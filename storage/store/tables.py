@@ -9,6 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import Description
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.spaces import Space
 from isac_dist.storage.store import schema
@@ -81,12 +82,10 @@ def step_stream(database: Database, runs: Sequence[RunRecord], spans: Spans) -> 
     return pa.RecordBatchReader.from_batches(layout, batches)
 
 
-def step_layout(descriptions: Sequence[Mapping[str, Any]]) -> pa.Schema:
+def step_layout(descriptions: Sequence[Description]) -> pa.Schema:
     """A column is a number if it is one in all of these runs, otherwise a list in all of them."""
-    seen, done = (
-        _common_type([Space(description[space]) for description in descriptions])
-        for space in ("observation_space", "action_space")
-    )
+    seen = _common_type([Space(description["observation_space"]) for description in descriptions])
+    done = _common_type([Space(description["action_space"]) for description in descriptions])
     return pa.schema(
         {
             "run": pa.dictionary(pa.int8(), pa.string()),
@@ -101,9 +100,7 @@ def step_layout(descriptions: Sequence[Mapping[str, Any]]) -> pa.Schema:
     )
 
 
-def step_batch(
-    run: str, description: Mapping[str, Any], episodes: Episodes, layout: pa.Schema
-) -> pa.RecordBatch:
+def step_batch(run: str, description: Description, episodes: Episodes, layout: pa.Schema) -> pa.RecordBatch:
     """What an imported log did not record is null."""
     seen, done = layout.field("observation").type, layout.field("action").type
     unknown = None if description.get("last_observations", True) else on_last_steps(episodes, True)

@@ -10,7 +10,7 @@ from isac_dist.core.errors import InputError, OwnershipError
 from isac_dist.storage.store import liveness, schema
 from isac_dist.storage.store.database import Database, StoreError
 from isac_dist.storage.store.reader import RunReader, list_runs
-from isac_dist.storage.store.records import IMPORTED, RunRecord
+from isac_dist.storage.store.records import RunRecord
 
 _runs, _chunks, _steps, _episodes = schema.runs.c, schema.chunks.c, schema.steps.c, schema.episodes.c
 
@@ -40,13 +40,13 @@ def prune_run(database: Database, run: RunRecord, keep: int | None) -> dict[str,
 
     Episodes that check a result stay: resume would otherwise play them again.
     """
-    if keep is None and run.algorithm == IMPORTED:
+    if keep is None and run.is_log:
         raise InputError(f"{run.name!r} is an imported log, with no window: say how many episodes to --keep")
     newest = sa.select(sa.func.max(_episodes.episode)).where(
         _episodes.run == run.name, _episodes.episode < FIRST_CHECK
     )
     count = (database.rows(newest)[0][0] or 0) + 1
-    learners = [other for other in (run, *_learning_from(database, run)) if other.algorithm != IMPORTED]
+    learners = [other for other in (run, *_learning_from(database, run)) if not other.is_log]
     before = min([count - (keep or 0), *(_first_needed(database, other) for other in learners)])
     old = (_chunks.run == run.name) & (_chunks.first_episode + _chunks.episodes <= before)
     totals = {

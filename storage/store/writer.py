@@ -2,20 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from isac_dist.core import passwords
 from isac_dist.core.arrays import Array
+from isac_dist.core.batches import NO_BATCH, Batch, Plan
+from isac_dist.core.description import Findings
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import OwnershipError
 from isac_dist.storage.store import codec, reader, schema, steps_table
 from isac_dist.storage.store.database import Database, Row, insert_rows
-from isac_dist.storage.store.records import Batch, Failure, Iteration, Lease
-
-if TYPE_CHECKING:
-    from isac_dist.learners.base import Plan
+from isac_dist.storage.store.records import Failure, Iteration, Lease
 
 T = TypeVar("T")
 
@@ -82,7 +81,7 @@ class RunWriter:
 
         self.write(work)
 
-    def commit(self, row: Iteration, state: Mapping[str, Array], plan: "Plan | None") -> Batch | None:
+    def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
         """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
         run, data = self.lease.run, codec.encode_arrays(state)
 
@@ -111,13 +110,13 @@ class RunWriter:
 
         self.write(work)
 
-    def describe(self, facts: Mapping[str, object]) -> None:
+    def describe(self, findings: Findings) -> None:
         """Add to the run's description."""
         this_run = schema.runs.c.name == self.lease.run
 
         def work(connection: sa.Connection) -> None:
             known = connection.execute(sa.select(schema.runs.c.description).where(this_run)).scalar_one()
-            connection.execute(schema.runs.update().where(this_run).values(description=known | facts))
+            connection.execute(schema.runs.update().where(this_run).values(description=known | findings))
 
         self.write(work, alone=True)
 
@@ -160,16 +159,12 @@ def storable(text: str) -> str:
 
 def last_batch(connection: sa.Connection, run: str) -> Batch:
     row = connection.execute(_LAST_BATCH, {"run": run}).first()
-    return Batch._make(row) if row else Batch(0, 0, 0, 0, 0)
+    return Batch._make(row) if row else NO_BATCH
 
 
-def add_batch(connection: sa.Connection, run: str, plan: "Plan") -> Batch:
-    last = last_batch(connection, run)
-    batch = last._replace(
-        iteration=last.iteration + 1, first_episode=last.numbers.stop, episodes=plan.episodes
-    )
+def add_batch(connection: sa.Connection, run: str, plan: Plan) -> Batch:
+    batch = last_batch(connection, run).followed_by(plan)
     if plan.policies is not None:
-        batch = batch._replace(first_policy=last.first_policy + last.policies, policies=len(plan.policies))
         rows = [
             {"run": run, "policy": number, "parameters": parameters}
             for number, parameters in enumerate(plan.policies.tolist(), batch.first_policy)

@@ -7,7 +7,7 @@ from typing import Any
 
 from isac_dist.core import literals, passwords
 from isac_dist.core.errors import InputError
-from isac_dist.options.settings import arguments
+from isac_dist.options.parsing import arguments
 
 
 def with_passwords(run: str, stored: Mapping[str, Any], again: Mapping[str, Any]) -> dict[str, Any]:

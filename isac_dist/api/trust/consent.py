@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from isac_dist.api.trust.arguments import with_passwords
 from isac_dist.core import literals, passwords
 from isac_dist.core.errors import ConsentError
 from isac_dist.experiment import named
-from isac_dist.options.settings import CODE_OPTIONS, Options, parse_arguments
+from isac_dist.options.settings import CODE_OPTIONS, Options
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import RunRecord
 
@@ -73,7 +74,7 @@ def permitted(
     again = {key: given[key] for key in keys if given.get(key) is not None}
     names, objects = named(again)
     options = Options.from_json(record.options | names)
-    arguments = parse_arguments(given.get("arg") or {})
+    arguments = given.get("arg") or {}
 
     stored = [key for key in keys if key not in again]
     bundle = None
@@ -99,13 +100,13 @@ def permitted(
     signatures.sign(foreign)
 
     if "problem" in keys:
-        options = options.model_copy(update={"arg": with_passwords(record.name, options.arg, arguments)})
+        options = replace(options, arg=with_passwords(record.name, options.arg, arguments))
     with run_files(bundle, options, insist=vouched is not None) as found:
         yield Permitted(found.options, objects, found.files, found.copied, fingerprints)
 
 
-def own(record: RunRecord, options: Options, bundle: Bundle | None = None) -> list[str]:
-    """Sign the code that this user has chosen for the run, and return its fingerprints.
+def own(options: Options, allowed: list[str], record: RunRecord, bundle: Bundle | None) -> list[str]:
+    """Sign the code that this user has chosen for the run, and return its fingerprints with those `allowed`.
 
     `options` and `bundle` must not be read back from the store, where another may have changed them.
     """
@@ -114,7 +115,7 @@ def own(record: RunRecord, options: Options, bundle: Bundle | None = None) -> li
         items.append(_arguments(options))
     fingerprints = [item.fingerprint(record) for item in items]
     signatures.sign(fingerprints)
-    return fingerprints
+    return allowed + fingerprints
 
 
 def _items(options: Options, keys: Collection[str], bundle: Bundle | None) -> list[_Item]:
@@ -138,7 +139,7 @@ def _arguments(options: Options) -> _Item:
 
 
 def _source_policy(record: RunRecord, options: Options) -> list[_Item]:
-    policy = record.description.get("source", {}).get("policy")
+    policy = record.description["source"]["policy"] if "source" in record.description else None
     is_loaded = options.ratios == "mixture" and policy != options.policy
     return [_Item("policy", policy, repr(policy))] if is_loaded and is_code(policy) else []
 

@@ -1,1 +1,1 @@
-"""Each module here lists its commands in COMMANDS."""
+"""The commands, a module for each kind."""

@@ -6,6 +6,7 @@ import typer
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
+from isac_dist.cli.output import print_result, stdout_to_stderr
 from isac_dist.cli.parameters import option
 
 
@@ -21,15 +22,14 @@ def export(
     ] = None,
     format: Annotated[str | None, option("parquet, csv, minari or store. Default: by the path.")] = None,
     overwrite: Annotated[bool, option("Replace a file that is there.", "--overwrite")] = False,
-    steps_table: shared.StepsTable = None,
+    steps_table: shared.StepsTable = False,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
     """Write a run's steps to a file, or the whole run to another store."""
-    from isac_dist.cli.output import print_result
 
     counts = isac.export_run(
-        name, path, store=store, format=format, overwrite=overwrite, steps_table=bool(steps_table)
+        name, path, store=store, format=format, overwrite=overwrite, steps_table=steps_table
     )
     print_result(counts, "Exported {episodes:,} episodes, {steps:,} steps.", as_json)
 
@@ -67,13 +67,11 @@ def import_(
     encoding: Annotated[str | None, option("Of a CSV or JSON file. Default: utf-8.")] = None,
     decimal: Annotated[str | None, option("A CSV file's decimal mark, where it is in doubt.")] = None,
     run: Annotated[str | None, option("Which run of the other store.")] = None,
-    steps_table: shared.StepsTable = None,
+    steps_table: shared.StepsTable = False,
     store: shared.Store = None,
     as_json: shared.Json = False,
 ) -> None:
     """Add a log of steps, or a whole run from another store."""
-    from isac_dist.cli.commands.running import stdout_to_stderr
-    from isac_dist.cli.output import print_result
 
     options: dict[str, Any] = {
         "problem": problem,
@@ -86,12 +84,10 @@ def import_(
         "decimal": decimal,
     }
     with stdout_to_stderr():
-        added = isac.import_run(
-            path, name=name, store=store, run=run, steps_table=bool(steps_table), **options
-        )
+        added = isac.import_run(path, name=name, store=store, run=run, steps_table=steps_table, **options)
     summary, description = added.summary(), added.record().description
-    result = {key: summary[key] for key in ("name", "status", "episodes", "steps")}
-    result |= {key: description[key] for key in ("observation_space", "action_space", "time_limit")}
+    result: dict[str, Any] = {key: summary.get(key) for key in ("name", "status", "episodes", "steps")}
+    result |= {key: description.get(key) for key in ("observation_space", "action_space", "time_limit")}
     result["categories"] = description.get("categories", [])
     spaces = f"Observations: {_told(result['observation_space'])}. Actions: {_told(result['action_space'])}."
     print_result(result, "Imported {name!r}: {episodes:,} episodes, {steps:,} steps. " + spaces, as_json)
@@ -101,8 +97,3 @@ def _told(space: dict[str, Any]) -> str:
     if space["type"] == "discrete":
         return f"discrete, {space['low'][0]:.0f} to {space['high'][0]:.0f}"
     return f"{space['type']} of {len(space.get('parts') or space['low'])}"
-
-
-import_.__name__ = "import"
-
-COMMANDS = export, import_

@@ -1,31 +1,23 @@
 """The commands around users' own code: checking it, and taking a policy away."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
-from isac_dist.cli.commands.running import stdout_to_stderr
+from isac_dist.cli.output import print_json, print_table, stdout_to_stderr
+from isac_dist.options.keywords import OptimizeOptions
 
 
+@shared.with_flags("policy", "features", "initial", "seed", "arg", "config", "step_timeout")
 def check(
-    problem: shared.Problem = None,
-    policy: shared.Policy = None,
-    features: shared.Features = None,
-    initial: shared.Initial = None,
-    seed: shared.Seed = None,
-    arg: shared.Arguments = None,
-    config: shared.Config = None,
-    step_timeout: shared.StepTimeout = None,
-    as_json: shared.Json = False,
+    problem: shared.Problem = None, as_json: shared.Json = False, **options: Unpack[OptimizeOptions]
 ) -> None:
     """Name what is wrong with a simulator or a policy. The exit status is 1 if anything is."""
-    options = {key: value for key, value in locals().items() if key != "as_json"}
-    from isac_dist.cli.output import print_json, print_table
 
     with stdout_to_stderr():
-        findings = isac.check(**options)
+        findings = isac.check(problem, **options)
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
@@ -43,6 +35,3 @@ def save_policy(
 ) -> None:
     """Save a run's policy, for isac_dist.load_policy."""
     isac.open_run(name, store=store, trust=trust).policy.save(path)
-
-
-COMMANDS = check, save_policy

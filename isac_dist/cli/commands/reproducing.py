@@ -9,7 +9,7 @@ import typer
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
-from isac_dist.cli.commands.running import stdout_to_stderr
+from isac_dist.cli.output import cell, print_json, print_table, stdout_to_stderr
 from isac_dist.cli.parameters import option
 
 
@@ -26,7 +26,6 @@ def reproduce(
     as_json: shared.Json = False,
 ) -> None:
     """Draw a paper's figures, and set its claims beside what is measured."""
-    from isac_dist.cli.output import cell, print_json, print_table
 
     with stdout_to_stderr(), _progress_bar() as progress:
         done = isac.reproduce(
@@ -39,9 +38,6 @@ def reproduce(
     if done.cuts:
         print("\nThese verdicts are not at the paper's sizes. --quick cut:", *done.cuts, sep="\n  ")
     print("\nFigures:", *map(cell, done.figures), sep="\n  ")
-
-
-COMMANDS = (reproduce,)
 
 
 def _cells(row: dict[str, Any]) -> list[Any]:

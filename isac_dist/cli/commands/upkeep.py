@@ -5,6 +5,7 @@ from typing import Annotated
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
+from isac_dist.cli.output import print_result
 from isac_dist.cli.parameters import option
 from isac_dist.core.errors import InputError, IsacError
 
@@ -16,7 +17,6 @@ def delete(
     as_json: shared.Json = False,
 ) -> None:
     """Remove a run and all its episodes, after asking."""
-    from isac_dist.cli.output import print_result
 
     run = isac.open_run(name, store=store)
     if not yes:
@@ -38,10 +38,6 @@ def prune(
     as_json: shared.Json = False,
 ) -> None:
     """Drop a run's old steps. Its history and summaries stay, and it still resumes."""
-    from isac_dist.cli.output import print_result
 
     dropped = isac.prune(name, store=store, keep=keep)
     print_result(dropped, "Dropped the {steps:,} steps of {episodes:,} episodes, {bytes:,} bytes.", as_json)
-
-
-COMMANDS = delete, prune

@@ -5,19 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isac_dist.core.arrays import Array, typical
-from isac_dist.core.monomials import count_products
-from isac_dist.core.spaces import Space
 from isac_dist.features import Context, Matrix, make_features, rows_of
 from isac_dist.features.base import side_by_side
-from isac_dist.features.families import JOINT_STATES
 from isac_dist.learners.auto.sample import WeightedSteps, Weights
+from isac_dist.offpolicy import lstd
 from isac_dist.offpolicy.estimators.td import accumulate_back
-from isac_dist.offpolicy.lstd import accumulate
 
 _FOLDS = 6
 _RIDGES = (0.03, 1.0, 30.0, 1000.0)
 _LAMBDA = 0.95  # Of the fit itself, unless the critic is trusted.
-_FOURIER = 80
 # Time limits met n times count as this many times √n stops. A shorter horizon keeps a critic's errors from
 # adding up; the bias that it brings fades as the data grows.
 _STOPS_IF_TRUSTED, _STOPS_OTHERWISE = 2.0, 20.0
@@ -31,19 +27,6 @@ class StepValues(NamedTuple):
 
     now: Array
     next: Array
-
-
-def default_critic(space: Space) -> str:
-    degree = next((d for d in (3, 2) if count_products(space.width, d) < (10 if d == 3 else 70)), 1)
-    parts = [f"polynomial:{degree}"]
-    if space.categorical.any() and space.levels.sum() <= JOINT_STATES:
-        parts.append("one-hot")
-    return "+".join(parts if can_be_exact(space) else [*parts, f"fourier:{_FOURIER}"])
-
-
-def can_be_exact(space: Space) -> bool:
-    """Whether the default critic has a weight for every observation."""
-    return (space.count or np.inf) <= JOINT_STATES
 
 
 class RidgeCritic:
@@ -90,7 +73,7 @@ class RidgeCritic:
     def fit(self, weights: Weights) -> StepValues:
         """The first fit also chooses the ridge that best predicts the returns of unseen episodes."""
         lambda_, ratios = (0.0, weights.ratios) if self.trusted else (_LAMBDA, weights.own_ratios)
-        size, carries = len(self._penalties), self.gamma * lambda_ * np.minimum(ratios, 1)
+        carries = self.gamma * lambda_ * np.minimum(ratios, 1)
         rewards, ratios, discounts, carried, relevance = (
             np.insert(column, self._ends, 0.0)
             for column in (
@@ -101,8 +84,8 @@ class RidgeCritic:
                 weights.relevance,
             )
         )
-        systems = np.zeros((self._folds, size, size + 1))
-        accumulate(systems, self._rows, rewards, self._offsets, relevance, ratios, discounts, carried)
+        steps = lstd.Transitions(self._rows, rewards, self._offsets)
+        systems = lstd.systems_of(steps, lstd.Traces(relevance, ratios, discounts, carried), self._folds)
         others = systems.sum(axis=0) - systems
         if self.ridge is not None:
             return self._solve(others, self.ridge)
@@ -121,8 +104,8 @@ class RidgeCritic:
         )
 
     def _solve(self, systems: Array, ridge: float) -> StepValues:
-        solutions = np.linalg.solve(np.diag(ridge * self._penalties) - systems[:, :, :-1], systems[:, :, -1:])
-        values = (self._features @ solutions[:, :, 0].T)[np.arange(len(self._fold)), self._fold]
+        solutions = lstd.solve_ridge(systems, ridge * self._penalties)
+        values = (self._features @ solutions.T)[np.arange(len(self._fold)), self._fold]
         return StepValues(values[self._steps], values[self._steps + 1] * self._goes_on)
 
 

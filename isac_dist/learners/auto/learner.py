@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.batches import Plan
 from isac_dist.core.episodes import Episodes
 from isac_dist.features import Context, make_features
+from isac_dist.features.defaults import can_be_exact, ridge_features
 from isac_dist.learners.auto import exploration, ladder, setbacks, stopping
-from isac_dist.learners.auto.critic import RidgeCritic, can_be_exact, default_critic
+from isac_dist.learners.auto.critic import RidgeCritic
 from isac_dist.learners.auto.sample import WeightedSteps
 from isac_dist.learners.auto.update import Position, Update
-from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
 from isac_dist.offpolicy.weights import normalised
@@ -30,7 +32,7 @@ _SAMPLE_STEPS = 200_000
 _SAMPLE_NUMBERS = 2**24
 
 
-class AutoLearner:
+class AutoLearner(Learner):
     """Its state holds the reported "parameters", the "playing" policy, and the "team" that shares a batch."""
 
     OPTIONS = frozenset({"initial", "features", "lambda_", "width", "fresh"})
@@ -47,7 +49,7 @@ class AutoLearner:
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
         window = max(min(10_000, 10 * _SAMPLE_STEPS // (task.time_limit or 1)), 8 * (task.options.width or 1))
-        features = default_critic(task.policy.observation_space)
+        features = ridge_features(task.policy.observation_space)
         return {"features": features, "window": window, "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.core.arrays import Array
+from isac_dist.core.arrays import Array, distinct
 from isac_dist.core.episodes import Decisions, Episodes
+from isac_dist.offpolicy.decisions import with_masks
 from isac_dist.offpolicy.estimators.td import accumulate_back
 from isac_dist.policies.base import Policy
 
@@ -133,14 +134,8 @@ class WeightedSteps:
         """Discrete decisions are evaluated once each. In a state met often, ratios are taken against the
         actions' observed frequencies, which removes the noise of having drawn them, and needs no cap."""
         decisions, policy = self.decisions, self.policy
-        pairs = policy.pair_index(decisions)
-        if decisions.masks.shape[1]:
-            pairs = np.unique(
-                np.column_stack([pairs, np.packbits(decisions.masks, 1)]), axis=0, return_inverse=True
-            )[1]
-        _, examples, rows, counts = np.unique(
-            pairs.ravel(), return_index=True, return_inverse=True, return_counts=True
-        )
+        examples, rows = distinct(with_masks(policy.pair_index(decisions), decisions.masks))
+        counts = np.bincount(rows)
         self._rows, self.decisions = rows, Decisions(*decisions.part(examples))
         chosen = np.ones(len(rows), bool) if policy.first_action is None else ~self.first
         self._states = states = policy.observation_space.index(decisions.observations)

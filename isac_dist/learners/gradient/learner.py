@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from isac_dist.core.arrays import Array, typical
+from isac_dist.core.batches import Plan
 from isac_dist.core.errors import IsacError
 from isac_dist.features import Context, default_features, make_features
-from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
 from isac_dist.offpolicy.estimators.estimate import Estimate
@@ -22,7 +23,7 @@ from isac_dist.offpolicy.window import Weighted, Window
 _STEP_DIVERGENCE = 0.1
 
 
-class GradientLearner:
+class GradientLearner(Learner):
     """`--algorithm is`: Eq. 9."""
 
     OPTIONS = frozenset({"initial", "step_size", "fresh", "features", "lambda_", "starts"})

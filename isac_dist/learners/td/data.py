@@ -13,6 +13,7 @@ from isac_dist.core.errors import InputError, describe
 from isac_dist.features.actions import ActionFeatures
 from isac_dist.learners.base import State, Task
 from isac_dist.offpolicy.estimators import td
+from isac_dist.offpolicy.lstd import Transitions
 from isac_dist.offpolicy.weights import effective_sample_size, normalised
 from isac_dist.offpolicy.window import Window
 
@@ -45,11 +46,11 @@ class TdData:
     restart: str | Callable[[Any, int], float]
 
     @cached_property
-    def steps(self) -> td.Transitions:
+    def steps(self) -> Transitions:
         episodes = self.episodes
         actions = self.task.policy.action_space.index(episodes.actions)
         features = self.features.function(episodes.observations, actions, episodes.times)
-        return td.Transitions(features, episodes.rewards, episodes.offsets)
+        return Transitions(features, episodes.rewards, episodes.offsets)
 
     @cached_property
     def log_ratios(self) -> Array:

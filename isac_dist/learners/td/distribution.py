@@ -10,7 +10,9 @@ from isac_dist.core.errors import InputError, IsacError
 from isac_dist.features import Matrix
 from isac_dist.learners.base import State, Task
 from isac_dist.learners.td.data import Check, TdData, Update
+from isac_dist.offpolicy.counting import Chain, Counts, Tally, share
 from isac_dist.offpolicy.estimators import td_batch
+from isac_dist.offpolicy.lstd import least_norm
 from isac_dist.policies.base import MAX_PAIRS
 
 _LEAK = 1e-9  # It ends any closed loop in the counts.
@@ -43,18 +45,17 @@ class DistributionMethod:
         covered = tried.sum(axis=1)
         to_pairs = sparse.csr_array(
             (
-                _share(tried, covered[:, None]).ravel(),
+                share(tried, covered[:, None]).ravel(),
                 np.arange(self._size),
                 np.arange(0, self._size + 1, self._actions),
             )
         )
-        arrivals = sparse.diags_array(_share(1 - _LEAK, totals[_VISITS])) @ _matrix(
-            counts, "arrivals", self._size, self._states
-        )
-        starts = _matrix(counts, "starts", self._horizon or 1, self._size)
-        chain = self._chain(arrivals @ to_pairs, _share(totals[_REWARDS], totals[_VISITS]), starts)
+        moves = _tally_in(counts, "arrivals").matrix(self._size, self._states)
+        rewards, arrivals = Counts(totals[_VISITS], totals[_REWARDS], totals[_VISITS], moves).model(1 - _LEAK)
+        starts = _tally_in(counts, "starts").matrix(self._horizon or 1, self._size)
+        chain = self._chain(arrivals @ to_pairs, rewards, starts)
         features = self._timeless_features(data)
-        weights = td_batch.least_norm(td_batch.chain_system(chain, features, options.gamma, options.lambda_))
+        weights = least_norm(td_batch.chain_system(chain, features, options.gamma, options.lambda_))
         check, visits = self._check(chain, totals, arrivals, to_pairs, features @ weights)
         untried = visits @ (arrivals @ (1 - covered)) + _first_states(totals, self._states) @ (1 - covered)
         return Update(
@@ -91,10 +92,10 @@ class DistributionMethod:
             **_tally(state, "starts", times * self._size + pairs[begun], data.restarts[begun]),
         }
 
-    def _chain(self, moves: Matrix, rewards: Array, starts: Matrix) -> td_batch.Chain:
+    def _chain(self, moves: Matrix, rewards: Array, starts: Matrix) -> Chain:
         """With the time limit, if it matters. `starts` has a row for each time."""
         starts = starts / max(starts.sum(), 1e-300)
-        chain = td_batch.Chain(moves, rewards, starts.sum(axis=0))
+        chain = Chain(moves, rewards, starts.sum(axis=0))
         if self._horizon is None:
             return chain
         longest, begun = chain._replace(rewards=np.ones(self._size)).values().max(), starts.tocoo()
@@ -120,7 +121,7 @@ class DistributionMethod:
         return self._features
 
     def _check(
-        self, chain: td_batch.Chain, totals: Array, arrivals: Matrix, to_pairs: Matrix, learned: Array
+        self, chain: Chain, totals: Array, arrivals: Matrix, to_pairs: Matrix, learned: Array
     ) -> tuple[Check, Array]:
         """The chain's own value at the start, with its variance by the delta method; and its visits."""
         gamma, given, counts = self._task.options.gamma, self._task.policy.first_action, totals[_VISITS]
@@ -131,12 +132,12 @@ class DistributionMethod:
         values = chain.values(gamma)
         later = gamma * (to_pairs @ values)
         variances = (
-            _share(totals[_SQUARES], counts) - chain.rewards**2,
+            share(totals[_SQUARES], counts) - chain.rewards**2,
             arrivals @ later**2 - (arrivals @ later) ** 2,
         )
         # A reward's covariance with the next value is not counted, so it is taken at its worst.
         spread = np.sqrt(np.maximum(variances, 0)).sum(axis=0)
-        leverage = _share(visits**2, counts)
+        leverage = share(visits**2, counts)
         gap = np.atleast_2d(starts)[0] @ (values - learned)
         return Check(gap, leverage @ spread**2, visits.sum() / (leverage.sum() or math.inf)), visits
 
@@ -153,21 +154,12 @@ def _first_states(totals: Array, states: int) -> Array:
     return np.asarray(totals[_FIRSTS].reshape(states, -1).sum(axis=1) / totals[_FIRSTS].sum())
 
 
-def _share(part: Array | float, whole: Array) -> Array:
-    """Zero where the whole is."""
-    return np.asarray(part * (whole > 0) / np.where(whole > 0, whole, 1))
+def _tally_in(state: State, name: str) -> Tally:
+    return Tally(state.get(f"{name}_cells", np.zeros(0, np.int64)), state.get(name, np.zeros(0)))
 
 
 def _tally(state: State, name: str, cells: Array, amounts: Array) -> State:
-    """Add to a sparse table, which the state holds as its cells' numbers and their amounts."""
-    cells = np.concatenate([state.get(f"{name}_cells", cells[:0]), cells])
-    amounts = np.concatenate([state.get(name, amounts[:0]), amounts])
-    if cells.max(initial=0) < 4 * len(cells):  # Then counting is quicker than sorting.
-        sums = np.bincount(cells, amounts)
-        return {f"{name}_cells": np.flatnonzero(sums), name: sums[sums != 0]}
-    distinct, places = np.unique(cells, return_inverse=True)
-    return {f"{name}_cells": distinct, name: np.bincount(places, amounts)}
-
-
-def _matrix(state: State, name: str, rows: int, columns: int) -> Matrix:
-    return sparse.csr_array((state[name], np.divmod(state[f"{name}_cells"], columns)), (rows, columns))
+    """The state's tally of this name, with these added."""
+    earlier = _tally_in(state, name)
+    tally = Tally.of(np.append(earlier.cells, cells), np.append(earlier.amounts, amounts))
+    return {f"{name}_cells": tally.cells, name: tally.amounts}

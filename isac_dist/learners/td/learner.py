@@ -1,20 +1,24 @@
 """`--algorithm td`: a target policy's action values, from the episodes of other policies."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from isac_dist.core.arrays import Array, run_sums, typical
+from isac_dist.core.batches import Plan
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError, IsacError
 from isac_dist.core.references import is_reference, resolve
 from isac_dist.features import Context, Matrix, default_features
 from isac_dist.features.actions import ActionFeatures, action_features
 from isac_dist.features.base import sparse_rows
-from isac_dist.learners.base import Diagnostics, Plan, State, Task
+from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.td import methods
 from isac_dist.learners.td.data import Check, TdData
+from isac_dist.offpolicy.starts import StartDistribution
 from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.window import Window
 
@@ -22,7 +26,7 @@ _DIVERGED = 1e8  # Values this many times any that the rewards or the first weig
 _CHECKED_STARTS = 1000
 
 
-class TdLearner:
+class TdLearner(Learner):
     """Each update passes once over the whole window, which by default is the newest batch alone."""
 
     OPTIONS = frozenset(
@@ -58,9 +62,9 @@ class TdLearner:
             space, None if options.method == "distribution" else task.time_limit
         )
         chosen: dict[str, Any] = {"features": features}
-        if options.method in ("ordinary", "weighted"):
+        if options.method in methods.TABULAR:
             chosen["features"] = "one-hot"
-        sized = task_features(task._replace(options=options.model_copy(update=chosen)))
+        sized = task_features(task._replace(options=replace(options, **chosen)))
         batch = options.batch or (1000 if options.source else 100)
         return chosen | {
             "initial": np.zeros(sized.size),
@@ -73,6 +77,10 @@ class TdLearner:
             "restart": "start",
             **({} if options.step_size else {"halving": 10**6}),
         }
+
+    @staticmethod
+    def unsuited(given: Mapping[str, Any]) -> set[str]:
+        return {"features"} if given.get("method") in methods.TABULAR else set()
 
     def init(self, episodes: int | None = None) -> State:
         return {"parameters": self._initial, "updates": np.array(0), "scale": np.array(0.0)}
@@ -137,15 +145,14 @@ class TdLearner:
         self, state: State, episodes: Episodes, weights: Array, check: Check
     ) -> tuple[Answer, State]:
         """The learned value at the start. Its error includes the gap to an estimate without features."""
-        stated, policy = self._task.stated_starts, self._task.policy
-        if stated is not None and not episodes.masks.shape[1]:
-            rows = policy.observation_space.all_rows()
-            value, noise, sums = (
-                stated @ self._at_start(rows, np.empty((len(rows), 0), bool)) @ weights,
-                0.0,
-                {},
-            )
-        else:
+        space = self._task.policy.observation_space
+        starts = StartDistribution.for_acting(episodes, space, self._task.stated_starts, None)
+        sums: State = {}
+        if not starts.own:
+            unmasked = np.empty((len(starts.observations), 0), bool)
+            value = starts.probabilities @ self._at_start(starts.observations, unmasked) @ weights
+            noise = 0.0
+        else:  # The starts of all episodes so far, as a running sum of their features.
             first = episodes.offsets[:-1][episodes.numbers >= state.get("next", 0)][:_CHECKED_STARTS]
             features = self._at_start(episodes.observations[first], episodes.masks[first])
             total, count = state.get("begun", 0) + features.sum(axis=0), state.get("begins", 0) + len(first)

@@ -11,10 +11,12 @@ from isac_dist.learners.base import State, Task
 from isac_dist.learners.td.data import TdData, Update
 from isac_dist.learners.td.distribution import DistributionMethod
 from isac_dist.offpolicy.estimators import td, td_batch
+from isac_dist.offpolicy.lstd import least_norm
 from isac_dist.options.settings import Options
 
 INCREMENTAL = ("paper", "naive", "uncorrected", "on-policy")
 """The methods with a step size. The others keep sums over all the episodes so far."""
+TABULAR = ("ordinary", "weighted")
 
 _PAPERS_STEP_SIZE = 2.0**-12
 
@@ -25,7 +27,7 @@ def make_method(task: Task, target: Array) -> Callable[[State, TdData], Update]:
         raise InputError(f"the method {method} takes no restart weights")
     if method == "on-policy" and options.source:
         raise InputError("the method on-policy plays the target itself, so it cannot take a source")
-    if method in ("ordinary", "weighted"):
+    if method in TABULAR:
         pairs = (task.policy.observation_space.count or 0) * (task.policy.action_space.count or 0)
         if options.features != "one-hot" or len(options.initial or ()) != pairs:
             raise InputError(
@@ -70,5 +72,5 @@ def _least_squares(options: Options, state: State, data: TdData) -> Update:
     assert options.lambda_ is not None
     system = td_batch.weighted_system(data.steps, data.corrected, options.gamma, options.lambda_)
     system += state.get("system", 0)
-    weights = td_batch.least_norm(system) if np.isfinite(system).all() else np.full(len(system), np.inf)
+    weights = least_norm(system) if np.isfinite(system).all() else np.full(len(system), np.inf)
     return Update({"parameters": weights, "system": system})

@@ -10,11 +10,9 @@ from scipy import sparse
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import kernel
-from isac_dist.features import Matrix
+from isac_dist.offpolicy.counting import Counts, Tally
 from isac_dist.offpolicy.critics.base import Values
-from isac_dist.offpolicy.decisions import distinct
 from isac_dist.offpolicy.sample import Sample
-from isac_dist.offpolicy.step_mixture import steps_of
 from isac_dist.offpolicy.target import Target
 
 _WORK = 2**27  # Multiplications that solving for one target may cost.
@@ -32,7 +30,7 @@ class CountedModel:
     def __init__(self, sample: Sample, places: Array) -> None:
         self._sample, choices, episodes = sample, sample.choices, sample.episodes
         decisions, situations = len(choices), choices.situation_count
-        steps, offsets = steps_of(episodes, places)
+        steps, offsets = episodes.steps_of(places)
         taken = choices.index[steps]
         pooling = sparse.vstack(
             [
@@ -42,20 +40,25 @@ class CountedModel:
             ],
             format="csr",
         )
-        visits = pooling @ np.bincount(taken, minlength=decisions)
-        self._rewards = pooling @ np.bincount(taken, episodes.rewards[steps], decisions) / visits.clip(1)
+        taken_times = np.bincount(taken, minlength=decisions)
         # A step at the time limit ends its episode wherever it leads, so it says nothing of transitions.
         at_limit = offsets[1:][np.diff(offsets) == sample.time_limit] - 1
-        tries = visits - pooling @ np.bincount(taken[at_limit], minlength=decisions)
         inner = np.delete(np.arange(len(steps)), offsets[1:] - 1)
-        moves = _counts(taken[inner], choices.situations[taken[inner + 1]], (decisions, situations + 1))
-        self._moves = (sparse.diags_array(sample.gamma / tries.clip(1)) @ pooling @ moves).tocsr()
+        moves = taken[inner] * (situations + 1) + choices.situations[taken[inner + 1]]
+        counts = Counts(
+            visits=taken_times,
+            rewards=np.bincount(taken, episodes.rewards[steps], decisions),
+            tries=taken_times - np.bincount(taken[at_limit], minlength=decisions),
+            arrivals=Tally.of(moves, np.ones(len(moves))).matrix(decisions, situations + 1),
+        )
+        self._rewards, self._moves = counts.model(sample.gamma, pooling)
+        visits = pooling @ taken_times
         usual = np.append(decisions + np.arange(situations), len(visits) - 1)
         self._usual = np.where(visits[usual] > 0, usual, len(visits) - 1)
         self._rows = np.where(visits[:decisions] > 0, np.arange(decisions), self._usual[choices.situations])
         self._starts = (
             choices.situations[choices.index[episodes.offsets[:-1]]],
-            choices.locate(sample.starts.observations),
+            choices.locate(sample.starts.others.observations),
         )
 
     def __call__(self, target: Target) -> Values:
@@ -97,13 +100,6 @@ class CountedModel:
         actions = np.zeros((len(following) + 1, len(self._rewards)))
         actions[1:] = (self._moves @ following.T).T + self._rewards
         return np.ascontiguousarray((policy @ actions.T).T), actions
-
-
-def _counts(rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
-    if not len(rows):
-        return sparse.csr_array(shape)
-    examples, ranks = distinct(rows * shape[1] + columns)
-    return sparse.csr_array((np.bincount(ranks), (rows[examples], columns[examples])), shape)
 
 
 @kernel

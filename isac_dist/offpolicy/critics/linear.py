@@ -9,19 +9,18 @@ from scipy import sparse
 
 from isac_dist.core.arrays import Array, typical
 from isac_dist.core.errors import InputError
-from isac_dist.features import Context, Matrix, default_features, make_features, rows_of
+from isac_dist.features import Context, Matrix, make_features, rows_of
 from isac_dist.features.catalogue import MAX_FEATURES
+from isac_dist.features.defaults import evaluation_features
+from isac_dist.offpolicy import lstd
 from isac_dist.offpolicy.critics.base import Values
-from isac_dist.offpolicy.lstd import accumulate, inverse
 from isac_dist.offpolicy.sample import Sample
-from isac_dist.offpolicy.step_mixture import steps_of
 from isac_dist.offpolicy.target import Target
 
 _WORK = 2**28  # Multiplications that a fit for one target may cost; past that it uses fewer episodes.
 _FEWEST_STEPS = 10_000
 _KEPT = 2**26
 _NUMBERS_AT_ONCE = 2**20
-_WIDEST = 256
 
 
 class Basis:
@@ -29,10 +28,8 @@ class Basis:
 
     def __init__(self, sample: Sample, source: Any) -> None:
         self.sample, space, seen = sample, sample.observation_space, sample.episodes.observations
-        if source is None and space.width > _WIDEST:
-            source = "fourier" + "+time" * bool(sample.time_limit)
         context = Context(space, sample.time_limit, *typical(seen[:: len(seen) // 100_000 + 1]))
-        self.features = make_features(source or default_features(space, sample.time_limit), context)
+        self.features = make_features(source or evaluation_features(space, sample.time_limit), context)
 
     def at_start(self, observations: Array) -> Matrix:
         if not len(observations):
@@ -51,14 +48,14 @@ class Basis:
         """The steps and offsets of as many of these episodes, evenly spread, as a fit can afford."""
         episodes = self.sample.episodes
         stride = episodes.lengths[places].sum() // max(_WORK // size**2, _FEWEST_STEPS) + 1
-        return steps_of(episodes, places[::stride])
+        return episodes.steps_of(places[::stride])
 
     @cached_property
     def _kept(self) -> list[Matrix]:
         return list(self._pieces()) if self.sample.episodes.steps * self.features.size <= _KEPT else []
 
     def _pieces(self) -> Iterator[Matrix]:
-        rows = _NUMBERS_AT_ONCE // min(self.features.size, _WIDEST)
+        rows = _NUMBERS_AT_ONCE // min(self.features.size, 256)
         return (self.at(slice(start, start + rows)) for start in range(0, self.sample.episodes.steps, rows))
 
 
@@ -73,15 +70,15 @@ class StateValues:
         self._basis = basis
         self._steps, self._offsets = basis.affordable(places, basis.features.size)
         self._matrix = rows_of(basis.at(self._steps))
-        self._others = basis.at_start(basis.sample.starts.observations)
+        self._others = basis.at_start(basis.sample.starts.others.observations)
 
     def __call__(self, target: Target) -> Values:
-        sample, episodes, size = target.sample, target.sample.episodes, self._basis.features.size
-        ones, system = np.ones(len(self._steps)), np.zeros((1, size, size + 1))
+        sample, episodes = target.sample, target.sample.episodes
+        ones = np.ones(len(self._steps))
         ratios = np.exp(np.minimum(target.log_ratios[self._steps], 0.5 * np.log(len(ones)) + 1))
-        steps = self._matrix, episodes.rewards[self._steps], self._offsets
-        accumulate(system, *steps, ones, ratios, sample.gamma * ones, sample.gamma * np.minimum(ratios, 1))
-        weights = _solution(system[0])
+        steps = lstd.Transitions(self._matrix, episodes.rewards[self._steps], self._offsets)
+        traces = lstd.Traces(ones, ratios, sample.gamma * ones, sample.gamma * np.minimum(ratios, 1))
+        weights = lstd.solve(lstd.systems_of(steps, traces)[0])
         values = self._basis.values(weights)
 
         def fill(residuals: Array, places: Array) -> None:
@@ -124,13 +121,10 @@ class ActionValues:
             )
 
         met = episodes.decisions.part(self._steps)
-        inner = np.delete(np.arange(len(self._steps)), self._offsets[1:] - 1)
-        following = expected(self._matrix, met.observations, met.masks, met.first)[inner + 1]
-        matrix = sample.gamma * self._taken[inner].T @ following - self._taken.T @ self._taken
-        weights = _solution(
-            np.column_stack([matrix.toarray(), self._taken.T @ episodes.rewards[self._steps]])
-        )
-        others = sample.starts.observations
+        steps = lstd.Transitions(self._taken, episodes.rewards[self._steps], self._offsets)
+        following = expected(self._matrix, met.observations, met.masks, met.first)
+        weights = lstd.solve(lstd.expected_system(steps, following, sample.gamma))
+        others = sample.starts.others.observations
         return Values(
             start_values(episodes.first_observations, episodes.masks[episodes.offsets[:-1]]),
             start_values(others, np.empty((len(others), 0), bool)),
@@ -140,7 +134,3 @@ class ActionValues:
 
 def _for_each_action(matrix: Matrix, chances: Array) -> Matrix:
     return sparse.hstack([sparse.diags_array(column * 1.0) @ matrix for column in chances.T], format="csr")
-
-
-def _solution(system: Array) -> Array:
-    return np.asarray(-inverse(system[:, :-1]) @ system[:, -1])

@@ -10,6 +10,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.features import Features, Matrix
 from isac_dist.offpolicy.estimators.estimate import Estimate
 from isac_dist.offpolicy.lstd import Lstd, inverse
+from isac_dist.offpolicy.starts import StartDistribution
 from isac_dist.offpolicy.weights import effective_sample_size, normalised
 from isac_dist.offpolicy.window import Window
 
@@ -23,28 +24,33 @@ class Systems(NamedTuple):
     residuals: Callable[[Array, Array], Array]  # y, r to yᵀ(A(xᵢ) r + b(xᵢ)) for each i
 
 
-class Starts(NamedTuple):
-    """Features of first observations, with their probabilities, from `draws` resets (infinite if exact)."""
-
+class StartFeatures(NamedTuple):
+    distribution: StartDistribution
     features: Matrix
-    probabilities: Array
-    draws: float
+
+    @classmethod
+    def of(cls, distribution: StartDistribution, features: Features) -> "StartFeatures":
+        rows = distribution.observations
+        return cls(distribution, features.function(rows, np.zeros(len(rows), np.int64)))
 
 
-def isac(log_weights: Array, systems: Systems, starts: Starts) -> Estimate:
+def isac(log_weights: Array, systems: Systems, starts: StartFeatures) -> Estimate:
     """φ̄ᵀr with r = −Â⁻¹b̂ (Eq. 11 and 19, with the sign of Eq. 4), whose gradient is Eq. 18.
 
     With y = Â⁻ᵀφ̄, episode i's sensitivity is −wᵢ yᵀ(A(xᵢ) r + b(xᵢ)), so no tensor is needed. The
     weights' scale cancels in r, so they are normalised, which keeps them finite.
     """
     weights = normalised(log_weights)
+    probabilities = starts.distribution.probabilities
     system = systems.total(weights)
     inverted = inverse(system[:, :-1])
     solution = -inverted @ system[:, -1]
     start_values = starts.features @ solution
-    value = float(starts.probabilities @ start_values)
-    sensitivity = -weights * systems.residuals((starts.probabilities @ starts.features) @ inverted, solution)
-    variance = sensitivity @ sensitivity + starts.probabilities @ (start_values - value) ** 2 / starts.draws
+    value = float(probabilities @ start_values)
+    sensitivity = -weights * systems.residuals((probabilities @ starts.features) @ inverted, solution)
+    variance = (
+        sensitivity @ sensitivity + probabilities @ (start_values - value) ** 2 / starts.distribution.draws
+    )
     return Estimate(value, math.sqrt(variance), effective_sample_size(weights), sensitivity)
 
 
@@ -63,14 +69,6 @@ def window_systems(window: Window, lstd: Lstd) -> Systems:
     )
 
 
-def window_starts(window: Window, features: Features, stated: Array | None = None) -> Starts:
-    """The stated start distribution if there is one; else the window's own starts and any spare resets."""
-    if stated is not None:
-        observations, probabilities, draws = window.policy.observation_space.all_rows(), stated, math.inf
-    else:
-        spare = [] if window.starts is None else [window.starts]
-        observations = np.concatenate([window.episodes.first_observations, *spare])
-        probabilities, draws = np.full(len(observations), 1 / len(observations)), len(observations)
-    return Starts(
-        features.function(observations, np.zeros(len(observations), np.int64)), probabilities, draws
-    )
+def window_starts(window: Window, features: Features, stated: Array | None = None) -> StartFeatures:
+    space = window.policy.observation_space
+    return StartFeatures.of(StartDistribution.of(window.episodes, space, stated, window.starts), features)

@@ -10,7 +10,7 @@ import numpy as np
 
 from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.compiling import kernel
-from isac_dist.features import Matrix
+from isac_dist.offpolicy.lstd import Transitions
 
 
 class Corrections(NamedTuple):
@@ -33,12 +33,6 @@ class Corrections(NamedTuple):
         alive = np.roll(self.continues, 1)
         alive[offsets[:-1]] = True
         return self._replace(emphasis=alive * 1.0)
-
-
-class Transitions(NamedTuple):
-    features: Matrix  # φ(sₜ, aₜ), in CSR form
-    rewards: Array  # rₜ₊₁
-    offsets: Array  # [episodes + 1]
 
 
 def corrections(

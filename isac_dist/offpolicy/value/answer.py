@@ -1,9 +1,11 @@
 """A value as users are given it: with its interval, and any reason not to believe that."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import stdtrit
+
+from isac_dist.core.results import Value
 
 FEWEST_EPISODES = 20  # With fewer, the spread of the returns is itself a guess.
 ENOUGH_ESS = 50.0  # Unequal weights need more: their spread is underestimated more often than not.
@@ -35,7 +37,7 @@ class Answer(NamedTuple):
         """The same, unreliable for this reason unless it already has one."""
         return self._replace(reason=self.reason or reason)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Value:
         """A number that is not finite becomes None."""
         return {
             "value": _finite(self.value),

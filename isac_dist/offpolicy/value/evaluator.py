@@ -3,17 +3,18 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.errors import InputError
+from isac_dist.core.results import Estimator
 from isac_dist.offpolicy.critics import counted
 from isac_dist.offpolicy.critics.base import Critic
 from isac_dist.offpolicy.critics.linear import ActionValues, Basis, StateValues
 from isac_dist.offpolicy.estimators import importance, per_decision
-from isac_dist.offpolicy.estimators.isac import Starts, Systems, isac, window_systems
+from isac_dist.offpolicy.estimators.isac import StartFeatures, Systems, isac, window_systems
 from isac_dist.offpolicy.lstd import Lstd
 from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.target import Target
@@ -23,7 +24,6 @@ from isac_dist.offpolicy.value.background import Background, rare_variance
 from isac_dist.offpolicy.window import Window
 from isac_dist.policies.base import Policy
 
-Estimator = Literal["is", "wis", "pdis", "wpdis", "isac", "direct", "dr", "wdr"]
 DEFAULT_ESTIMATOR: Estimator = "wdr"
 _JACKKNIFE = 10
 
@@ -166,7 +166,11 @@ class Evaluator:
         """
         sample, whole, background = self._sample, self._whole, self._background
         starts = sample.starts
-        residuals, own, others = np.empty(whole.episodes.steps), np.empty(len(whole)), 0 * starts.weights
+        residuals, own, others = (
+            np.empty(whole.episodes.steps),
+            np.empty(len(whole)),
+            0 * starts.others.probabilities,
+        )
         for half, (critic, inside) in enumerate(self._halves):
             values = critic(self._on_whole(target))
             assert values.fill
@@ -175,13 +179,13 @@ class Evaluator:
             own[places] = values.own_starts[places]
             others += values.other_starts * len(inside) / len(sample)
         # Only an episode's own start adds noise, so spare resets and a stated distribution take some out.
-        removed = (1 - starts.own * len(sample)) * own
+        removed = (1 - starts.own_weight * len(sample)) * own
         totals = run_sums(residuals, whole.episodes.offsets) + own - removed if background.episodes else None
         own, removed = own[background.episodes :], removed[background.episodes :]
         start = self._start_value(own, others)
         correction, influence = average(residuals[background.steps :])
-        of_spare_resets = starts.own**2 * float(((others - start) ** 2).sum())
-        influence = influence + starts.own * (own - start)
+        of_spare_resets = starts.own_weight**2 * float(((others - start) ** 2).sum())
+        influence = influence + starts.own_weight * (own - start)
         return Result(start + correction, influence, of_spare_resets, totals, removed)
 
     def _ordinary(self, target: Target) -> Callable[[Array], tuple[float, Array]]:
@@ -193,7 +197,10 @@ class Evaluator:
 
     def _start_value(self, at_own_starts: Array, at_other_starts: Array) -> float:
         starts = self._sample.starts
-        return float(starts.own * len(self._sample) * at_own_starts.mean() + starts.weights @ at_other_starts)
+        return float(
+            starts.own_weight * len(self._sample) * at_own_starts.mean()
+            + starts.others.probabilities @ at_other_starts
+        )
 
     def _stderr(self, result: Result) -> float:
         shares = self._sample.by_cluster(result.influence)
@@ -247,17 +254,12 @@ class Evaluator:
         return [(self._critic(outside), outside) for outside, _ in self._split(_JACKKNIFE)]
 
     @functools.cached_property
-    def _isac_parts(self) -> tuple[Systems, Starts]:
-        sample, starts = self._sample, self._sample.starts
-        rows, weights = starts.observations, starts.weights
-        if starts.own:
-            rows = np.concatenate([sample.episodes.first_observations, rows])
-            weights = np.full(len(rows), starts.own)
-        lstd = Lstd(self._basis.features, sample.gamma, self._lambda)
-        draws = len(rows) if starts.own else math.inf
+    def _isac_parts(self) -> tuple[Systems, StartFeatures]:
+        sample, features = self._sample, self._basis.features
         window = Window(self._policy, len(sample))
         window.extend(sample.episodes, {})
-        return window_systems(window, lstd), Starts(self._basis.at_start(rows), weights, draws)
+        systems = window_systems(window, Lstd(features, sample.gamma, self._lambda))
+        return systems, StartFeatures.of(sample.starts, features)
 
 
 def _spread(returns: Array, start_values: Array | float = 0.0) -> float:

@@ -1,13 +1,12 @@
 """The estimate in a row of a run's history: of the policy that an update starts from."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.description import ProblemFacts
 from isac_dist.core.episodes import Episodes
 from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.step_mixture import Behaviours
@@ -22,7 +21,7 @@ _FEW_PARAMETERS = 3  # For more, the allowance for fitting takes back most of wh
 
 
 def recent_value(
-    window: Window, new: int, parameters: Array, description: Mapping[str, Any], gamma: float
+    window: Window, new: int, parameters: Array, description: ProblemFacts, gamma: float
 ) -> Answer:
     """The policy was fitted to all but the window's `new` last episodes, which alone can judge it fairly.
 

@@ -9,13 +9,13 @@ import numpy as np
 from isac_dist.core.arrays import Array, Sliding
 from isac_dist.core.episodes import PER_EPISODE, PER_STEP, Episodes
 from isac_dist.core.errors import IsacError
-from isac_dist.offpolicy.weights import log_mixture, prefix_sums
+from isac_dist.offpolicy.decisions import DistinctDecisions
+from isac_dist.offpolicy.step_mixture import Behaviours, StepMixture
 from isac_dist.offpolicy.window.likelihood import CountLikelihood, StepLikelihood
 from isac_dist.offpolicy.window.mixture import EpisodeMixture
 from isac_dist.policies.base import Linearisation, Policy
 
 MAX_WINDOW_BYTES = 2**33
-_NUMBERS_AT_ONCE = 2**24
 
 
 class Weighted(NamedTuple):
@@ -91,22 +91,15 @@ class Window:
         return Weighted(scores.log_probs - self._mixture.log_probs(*self._shares, self.parameters), scores)
 
     def mixture_log_probs(self) -> Array:
-        """Each action's log-probability under the mixture taken as one policy that remembers its episode.
-
-        That is q(prefix through aₜ) / q(prefix before aₜ). The average of the policies' own probabilities
-        of aₜ would be wrong: the earlier actions tell which policy is playing.
-        """
-        parts = []
-        for _, piece in self.episodes.pieces(_NUMBERS_AT_ONCE // len(self.counts)):
-            columns = [
-                prefix_sums(
-                    self.policy.bind(behaviour, piece.masks.shape[1] > 0)[1](piece.decisions), piece.offsets
-                )
-                for behaviour in self.parameters.values()
-            ]
-            through = log_mixture(columns, list(self.counts.values()))
-            parts.append(through - np.where(piece.decisions.first, 0, np.roll(through, 1)))
-        return np.concatenate(parts)
+        """Each action's log-probability under the mixture, taken as one policy that remembers its episode."""
+        policy, episodes = self.policy, self.episodes
+        given_first = policy.first_action is not None
+        decisions = DistinctDecisions(
+            episodes.decisions, policy.observation_space, policy.action_space, given_first
+        )
+        behaviours = Behaviours().of(policy, self.parameters)
+        played = [behaviours[version] for version in episodes.policies.tolist()]
+        return StepMixture(episodes, decisions, played, whole=True).log_probs
 
     def _require_room(self) -> None:
         tables = len(self.counts) * len(self.policy.pairs.actions) if self.policy.pairs else 0

@@ -1,0 +1,69 @@
+"""The families of policies in an evaluation: the one that is asked about, and those that the runs played."""
+
+import functools
+import os
+from typing import Any
+
+import numpy as np
+
+from isac_dist.api.stored_run import StoredRun
+from isac_dist.core import references
+from isac_dist.core.arrays import Array
+from isac_dist.core.description import ProblemFacts
+from isac_dist.core.errors import InputError
+from isac_dist.evaluation.evidence import Evidence, warn_of_logged_probabilities
+from isac_dist.evaluation.summary import summarise
+from isac_dist.learners.catalogue import algorithm
+from isac_dist.policies.base import Policy
+from isac_dist.policies.catalogue import make_policy
+
+
+class Families:
+    """`given` is the family that is asked about, if not the `first` run's. Each is loaded once."""
+
+    def __init__(self, first: StoredRun, facts: ProblemFacts, given: Any) -> None:
+        self._first = first
+        self._facts = facts
+        self._given = references.absolute(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
+        self._loaded: dict[Any, Policy] = {}
+
+    @functools.cached_property
+    def target(self) -> Policy:
+        return self._own(self._first) if self._given is None else self._load(self._given)
+
+    def default_targets(self, first: Evidence) -> Array:
+        """The first run's result; or the initial parameters of a family that is not that run's."""
+        options = first.record.options
+        names = self._given, references.object_label(self._given)
+        if self._given is not None and options["policy"] not in names:
+            return self.target.initial(0)[None]
+        fixed = algorithm(first.record.algorithm).fixed_policies
+        vectors = options[fixed] if fixed else summarise(first.reader, first.record)["parameters"]
+        return self.target.checked_many(np.atleast_2d(vectors).tolist(), "the run's policy")
+
+    def played_by(self, run: StoredRun) -> Policy | None:
+        """None for a log, and if the code is gone."""
+        if run.record().is_log:
+            return None
+        try:
+            return self._own(run)
+        except InputError as error:
+            warn_of_logged_probabilities(run.name, error)
+            return None
+
+    def _own(self, run: StoredRun) -> Policy:
+        stored = run.record().options["policy"]
+        if stored is None:
+            raise InputError(f"{run.name!r} is a log with no policy of its own; name one with --policy")
+        if references.is_object_label(stored) and "policy" not in run.objects:
+            if self._given is None or isinstance(self._given, str):
+                raise InputError(f"the policy was the object {stored}; pass it again, in Python, as policy=")
+            return self._load(self._given)
+        with run.code("policy", policy=stored if stored == self._given else None) as code:
+            return self._load(code.source("policy"))
+
+    def _load(self, source: Any) -> Policy:
+        key = source if isinstance(source, str) else id(source)
+        if key not in self._loaded:
+            self._loaded[key] = make_policy(source, self._facts)
+        return self._loaded[key]

@@ -1,0 +1,66 @@
+"""A stored run's state and result, and the rows of its history, as users are given them."""
+
+from typing import cast
+
+from isac_dist.core.results import HistoryRow, Summary, Value
+from isac_dist.storage.store import failures
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.records import Iteration, RunRecord
+from isac_dist.storage.store.totals import stored_totals
+
+
+def history_row(row: Iteration) -> HistoryRow:
+    """Without times, so that the histories of two runs with one seed are equal."""
+    return {
+        "iteration": row.iteration,
+        "episodes": row.episodes,
+        "steps": row.steps,
+        "parameters": row.parameters,
+        "estimate": row.estimate,
+        "stderr": row.stderr,
+        "interval": [row.low, row.high],
+        "ess": row.ess,
+        "reliable": row.doubt is None,
+        "doubt": row.doubt,
+    }
+
+
+def summarise(reader: RunReader, record: RunRecord) -> Summary:
+    latest = next(iter(reader.latest()), None)
+    summary: Summary = {
+        "name": record.name,
+        "status": record.status,
+        "problem": record.problem,
+        "algorithm": record.algorithm,
+        "created": record.created,
+        "message": record.message,
+        "costs": record.description["costs"],
+        "iteration": 0,
+        "episodes": 0,
+        "steps": 0,
+        "parameters": record.options["initial"],
+        "failures": failures.counts(reader)._asdict(),
+        "value": record.outcome.get("value") or _no_value(record),
+        "finished": latest.finished if latest else None,
+        "repeatable": record.description.get("repeatable"),
+        "optimum": record.description["optimum"],
+    }
+    if latest:
+        summary.update(cast(Summary, history_row(latest)))
+    if not record.options.get("source"):
+        summary["episodes"], summary["steps"] = stored_totals(reader)
+    if value := record.outcome.get("value"):  # It stands in for the last estimate, so that there is only one.
+        summary |= {"estimate": value["value"], "stderr": value["stderr"], "interval": value["interval"]}
+        summary |= {"ess": value["ess"], "reliable": value["reliable"], "doubt": value["reason"]}
+    if "exact" in record.outcome:
+        summary["exact"] = record.outcome["exact"]
+    if "fresh" in record.outcome:
+        summary["fresh"] = record.outcome["fresh"]
+    return summary
+
+
+def _no_value(record: RunRecord) -> Value:
+    reason = "the result has not been checked yet; a run does that as it ends, also after `isac resume`"
+    if record.is_log:
+        reason = "a log has no policy of its own; `isac evaluate --policy` values one"
+    return {"value": None, "stderr": None, "interval": [None, None], "reliable": False, "reason": reason}
