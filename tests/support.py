@@ -1,6 +1,8 @@
 """Helpers that several test files use."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +32,8 @@ def cli_json(*words):
 def launch(*words):
     """In a process group of its own, as a shell would start it."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    if os.name == "posix":  # A test run in the background would pass on its own deafness to Ctrl-C.
+        pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen([*COMMAND, *map(str, words)], text=True, start_new_session=True, **pipes)
 
 

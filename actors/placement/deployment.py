@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from isac_dist.actors.placement.in_process import InProcessPool
 from isac_dist.actors.placement.pool import WorkerPool
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers.messages import Access, Setup
+from isac_dist.core.errors import InputError
 from isac_dist.experiment import Experiment
 from isac_dist.options.keywords import MAX_WORKERS
 from isac_dist.options.settings import Options, Placement
@@ -40,6 +42,10 @@ class Deployment:
     def reached(cls, placement: Placement, location: Location) -> Iterator["Deployment"]:
         """Before anything is stored, so that a wrong address leaves no run behind."""
         location.require_lasting()
+        if not (has_ray() or placement.workers or placement.address or placement.submit):
+            placement = replace(placement, workers=0)
+        if placement.workers != 0:
+            require_ray()
         if placement.submit:
             from isac_dist.actors.placement.jobs import Jobs
 
@@ -104,6 +110,16 @@ class Deployment:
         """By default a third of those that are free, which leaves room for readers and for other runs."""
         spare = database.spare_connections()
         return None if spare is None else self.placement.connections or max(spare // 3, 1)
+
+
+def has_ray() -> bool:
+    """It is left out where it has no wheel."""
+    return importlib.util.find_spec("ray") is not None
+
+
+def require_ray() -> None:
+    if not has_ray():
+        raise InputError("Ray is not installed, and has no build for some systems. --workers 0 needs none.")
 
 
 def _ray_is_running() -> bool:

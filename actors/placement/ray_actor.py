@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import ray
 
-from isac_dist.actors.shipping.bundle import Bundle
+from isac_dist.actors.shipping.bundle import Bundle, under
 from isac_dist.actors.workers.messages import Reply, Request
 from isac_dist.core.compiling import kernel
 from isac_dist.core.errors import InputError, IsacError, describe
@@ -35,13 +35,13 @@ class DriverContext(NamedTuple):
         """Returns the prefix under which the user's files are."""
         near = self.machine == this_machine()
         if near and Path.home() == private_folder():
-            os.environ["HOME"] = self.home
+            os.environ.update(HOME=self.home, USERPROFILE=self.home)
         if near and self.python == sys.executable:
             sys.path[:0] = [entry for entry in self.path if entry not in sys.path]
         # On the driver's machine, a data file that differs is one that the simulator writes.
         prefix = self.bundle.place(copy=self.bundle.differs(self.bundle.code if near else self.bundle.files))
         with contextlib.suppress(OSError):
-            os.chdir(prefix + self.bundle.folder)
+            os.chdir(under(prefix, self.bundle.folder))
         return prefix
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,14 +44,16 @@ class Bundle(NamedTuple):
         """Make the files, or a copy of them, importable. Returns the prefix of their paths."""
         prefix = self._unpack() if copy else ""
         for root in self.roots:
-            if prefix + root not in sys.path:
-                sys.path.insert(sys.path.index(root) if root in sys.path else len(sys.path), prefix + root)
+            if (folder := under(prefix, root)) not in sys.path:
+                sys.path.insert(sys.path.index(root) if root in sys.path else len(sys.path), folder)
         return prefix
 
     def options(self, options: Options, prefix: str) -> Options:
         """The options, naming the files under `prefix`."""
-        moved: dict[str, Any] = {key: prefix + reference for key, reference in self.references.items()}
-        files = {k: prefix + v for k, v in options.arg.items() if isinstance(v, str) and v in self.files}
+        moved: dict[str, Any] = {key: under(prefix, reference) for key, reference in self.references.items()}
+        files = {
+            k: under(prefix, v) for k, v in options.arg.items() if isinstance(v, str) and v in self.files
+        }
         return replace(options, arg=options.arg | files, **moved)
 
     def to_arrays(self) -> dict[str, Array]:
@@ -74,11 +76,12 @@ class Bundle(NamedTuple):
         copy = private_folder() / f"code-{self.digest()[:20]}"
         if not copy.exists():
             draft = tempfile.mkdtemp(dir=copy.parent)
-            _under(draft, self.folder).mkdir(parents=True, exist_ok=True)
+            Path(under(draft, self.folder)).mkdir(parents=True, exist_ok=True)
             for path, content in self.files.items():
-                _under(draft, path).parent.mkdir(parents=True, exist_ok=True)
-                _under(draft, path).write_bytes(content)
-                _under(draft, path).chmod(0o700)  # It may be a program that the simulator calls.
+                file = Path(under(draft, path))
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content)
+                file.chmod(0o700)  # It may be a program that the simulator calls.
             try:
                 Path(draft).rename(copy)
             except OSError:  # Another process was quicker.
@@ -86,5 +89,10 @@ class Bundle(NamedTuple):
         return str(copy)
 
 
-def _under(folder: str, path: str) -> Path:
-    return Path(folder + os.path.normpath(f"/{path}"))
+def under(prefix: str, path: str) -> str:
+    """Where a copy has this path, which may be from another system. Without a prefix, there is no copy."""
+    if not prefix:
+        return path
+    if not path.startswith("/"):  # It is from Windows. Its drive becomes a folder.
+        path = PureWindowsPath(path).as_posix().replace(":", "", 1)
+    return prefix + os.path.normpath("/" + path.lstrip("/"))

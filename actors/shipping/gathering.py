@@ -26,7 +26,7 @@ MAX_FILES = 10_000
 def gather(experiment: Experiment, include: Iterable[str], store: Path | None) -> Bundle:
     """A file that is only named stays behind if it does not fit: every node must then have it."""
     options = experiment.task.options
-    named = {key: text for key in CODE_OPTIONS if (text := getattr(options, key) or "").startswith("/")}
+    named = {key: text for key in CODE_OPTIONS if Path(text := getattr(options, key) or "").is_absolute()}
     needed = _included(include)
     trees = _with_imports([*_sources(experiment), *(file for file in needed if file.suffix == ".py")])
     needed |= trees.keys()
@@ -137,7 +137,7 @@ def _named_in(source: Path, tree: ast.AST) -> set[Path]:
 
 
 def _search_path() -> list[Path]:
-    return [_absolute(entry) for entry in sys.path if not is_library(f"{_absolute(entry)}/")]
+    return [_absolute(entry) for entry in sys.path if not is_library(f"{_absolute(entry)}{os.sep}")]
 
 
 def _root(file: Path) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from isac_dist.actors.shipping.bundle import Bundle
+from isac_dist.actors.shipping.bundle import Bundle, under
 from isac_dist.core import passwords
 from isac_dist.core.errors import InputError
 from isac_dist.options.settings import Options
@@ -33,8 +33,8 @@ def run_files(bundle: Bundle | None, options: Options, insist: bool = False) -> 
     prefix = bundle.place(copy=not own)
     if prefix:
         _log.warning("using the store's copy of %s", ", ".join(Path(path).name for path in bundle.files))
-    files = [prefix + path for path in bundle.files if Path(prefix + path).exists()]
-    folder = Path(prefix + bundle.folder)
+    files = [under(prefix, path) for path in bundle.files if Path(under(prefix, path)).exists()]
+    folder = Path(under(prefix, bundle.folder))
     with contextlib.chdir(folder if files and folder.is_dir() else Path.cwd()):
         yield Found(bundle.options(options, prefix), files, not own)
 

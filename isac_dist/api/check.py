@@ -6,6 +6,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.compile_clock import working_seconds
 from isac_dist.core.episodes import Episodes, Recording
 from isac_dist.core.errors import IsacError
 from isac_dist.experiment import Experiment
@@ -20,7 +21,6 @@ from isac_dist.rollout.pacing import Hurried, with_env
 from isac_dist.rollout.player import Player
 from isac_dist.rollout.replay import replay
 from isac_dist.rollout.seeding import ADVICE, FIXED_SEED, SeedSpy
-from isac_dist.watchdog.compile_clock import working_seconds
 from isac_dist.watchdog.watchdog import Watchdog, supervision
 
 _EPISODES = 200

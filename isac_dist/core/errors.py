@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import os
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -99,8 +100,8 @@ def is_library(file: str) -> bool:
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
-    return (
-        "<frozen",
-        f"{Path(__file__).parents[1]}/",
-        *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "scripts")),
-    )
+    """In a checkout, two of this package's folders lie beside it."""
+    package = Path(__file__).parents[1]
+    ours = package, package.with_name("actors"), package.with_name("storage")
+    folders = (*ours, sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"))
+    return "<frozen", *(f"{folder}{os.sep}" for folder in folders)

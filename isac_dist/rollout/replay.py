@@ -1,13 +1,13 @@
 """Checking recorded episodes against a simulator and a policy, by taking the recorded actions again."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.compile_clock import working_seconds
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes, Recording
 from isac_dist.core.errors import describe
 from isac_dist.policies.base import Policy
@@ -39,7 +39,7 @@ def replay(
     After one step, no other is begun that is not expected to end within the `seconds`.
     """
     taken, trace = 0, []
-    allowance = _Allowance(seconds)
+    deadline = _Deadline(seconds)
     for i in range(len(recording.episodes)):
         one, drift = recording.episodes.part(i, i + 1), 0.0
         number, recorded = int(one.numbers[0]), _outcomes(one)
@@ -53,7 +53,7 @@ def replay(
                 if errors.max() > _TOLERANCE + _GROWTH * drift:
                     return Replay(_explain(number, t, outcome, recorded[t], errors), taken, trace)
                 owes_a_step = not taken and t < len(actions)
-                if taken >= steps or not (allowance.allows_another() or owes_a_step):
+                if taken >= steps or not (deadline.allows_another() or owes_a_step):
                     return Replay(None, taken, trace)
                 if (drift := max(drift, errors.max())) > _DRIFTED:
                     break
@@ -66,15 +66,15 @@ def replay(
     return Replay(None, taken, trace)
 
 
-class _Allowance:
+class _Deadline:
     """Each call of the simulator is expected to take as long as the last."""
 
     def __init__(self, seconds: float) -> None:
-        self._last = time.monotonic()
+        self._last = working_seconds()
         self._end = self._last + seconds
 
     def allows_another(self) -> bool:
-        before, self._last = self._last, time.monotonic()
+        before, self._last = self._last, working_seconds()
         return self._last + (self._last - before) < self._end
 
 

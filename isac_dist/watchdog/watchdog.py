@@ -12,12 +12,12 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from isac_dist.core.compile_clock import compiler
 from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.core.errors import EpisodeError, IsacError, last_place
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.pacing import Announcing, Stalled, with_env
 from isac_dist.rollout.player import Player
-from isac_dist.watchdog.compile_clock import compiler
 from isac_dist.watchdog.interrupts import interrupt_main_thread
 from isac_dist.watchdog.monitor import Monitor
 from isac_dist.watchdog.slow_step import LONG_SECONDS, Step, duration, timeout_cause

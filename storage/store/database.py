@@ -2,10 +2,9 @@
 
 import contextlib
 import errno
-import fcntl
+import functools
 import json
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
@@ -110,7 +109,7 @@ class Database:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
-        with self._take_turn(), self._engine.begin() as connection:
+        with self._turn_to_write, self._engine.begin() as connection:
             if self.location.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -118,9 +117,14 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
             yield connection
 
-    def _take_turn(self) -> contextlib.AbstractContextManager[None]:
+    @functools.cached_property
+    def _turn_to_write(self) -> contextlib.AbstractContextManager[object]:
         """SQLite before 3.51.3 has a rare race between concurrent writers and checkpoints."""
-        return _locked(f"{self.location.path}-lock") if self.location.path else contextlib.nullcontext()
+        from filelock import FileLock
+
+        if not self.location.path:
+            return contextlib.nullcontext()
+        return FileLock(f"{self.location.path}-lock", PATIENCE, poll_interval=0.001)
 
     def _attempt(self, work: Callable[[sa.Connection], T], connect: Callable[[], Any]) -> T:
         began, pause, told = time.monotonic(), 0.01, False
@@ -176,7 +180,7 @@ class Database:
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[sa.Connection]:
-        with self._take_turn(), self._engine.connect() as connection:
+        with self._turn_to_write, self._engine.connect() as connection:
             yield connection
 
 
@@ -186,24 +190,6 @@ def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> 
     connection.exec_driver_sql(
         f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) VALUES ({marks})", rows
     )
-
-
-@contextlib.contextmanager
-def _locked(path: str) -> Iterator[None]:
-    """By `flock` itself: the filelock package would add a sixth to the time of a write."""
-    descriptor, deadline = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), time.monotonic() + PATIENCE
-    try:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            time.sleep(0.001)
-        yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may hold a copy of the descriptor.
-        os.close(descriptor)
 
 
 def _engine(location: Location) -> sa.Engine:

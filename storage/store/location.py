@@ -1,6 +1,7 @@
 """Where a store is. A location never shows its password."""
 
 import os
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,10 +83,16 @@ class Location:
         """SQLite's write-ahead log needs shared memory, which a network mount cannot give."""
         if self.path is None:
             return
-        mounts = [m for m in psutil.disk_partitions(all=True) if self.path.is_relative_to(m.mountpoint)]
-        mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
-        if mount and mount.fstype.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
+        if kind := _network_file_system(self.path):
             raise InputError(
-                f"{self} is on a network mount ({mount.fstype}), where SQLite can lose data. "
+                f"{self} is on a network mount ({kind}), where SQLite can lose data. "
                 "Put the store on a local disk, or use PostgreSQL."
             )
+
+
+def _network_file_system(path: Path) -> str | None:
+    if sys.platform == "win32":  # Resolving a path turns a mapped drive into its share.
+        return path.drive if path.drive.startswith("\\\\") else None
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return mount.fstype if mount and mount.fstype.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS else None

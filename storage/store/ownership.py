@@ -209,5 +209,5 @@ def _claim(database: Database, token: str) -> dict[str, Any]:
 
 
 def _free_name(problem: str, taken: Mapping[str, str]) -> str:
-    stem = re.sub(r"[^\w.-]+", "-", re.split(r"[:/]", problem)[-1])[:100].strip("-") or "run"
+    stem = re.sub(r"[^\w.-]+", "-", re.split(r"[:/\\]", problem)[-1])[:100].strip("-") or "run"
     return next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in taken)

@@ -6,13 +6,12 @@ None is in a store, so no copy, import or edit of a store can bring trust with i
 
 import contextlib
 import hmac
-import os
 import secrets
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 _KEY_BYTES = 32
 
@@ -55,6 +54,7 @@ def _make_key(folder: Path) -> None:
     if (folder / "key").exists():
         return
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as draft, contextlib.suppress(FileExistsError):
-        draft.write(secrets.token_bytes(_KEY_BYTES))
-        os.link(draft.name, folder / "key")
+    with FileLock(folder / "key.lock"):
+        if not (folder / "key").exists():
+            (folder / "draft").write_bytes(secrets.token_bytes(_KEY_BYTES))
+            (folder / "draft").replace(folder / "key")
