@@ -128,12 +128,14 @@ class Experiment:
 
 def named(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options as a store can hold them, and the objects among them, which it cannot."""
-    options, objects = dict(given), {}
+    options = dict(given)
+    objects = {}
     for key in CODE_OPTIONS & given.keys():
         if isinstance(given[key], str | os.PathLike):
             options[key] = references.absolute(os.fspath(given[key]))
         else:
-            options[key], objects[key] = references.object_label(given[key]), given[key]
+            options[key] = references.object_label(given[key])
+            objects[key] = given[key]
     return options, objects
 
 

@@ -19,7 +19,8 @@ class Backlog:
         self._guess = episode_seconds
         self._waiting: list[Simulate] = []
         self._unfinished: Counter[int] = Counter()
-        self._episodes, self._seconds = 0.0, 0.0
+        self._episodes = 0.0
+        self._seconds = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._waiting)

@@ -95,7 +95,8 @@ class Driver:
         return bool(self._busy)
 
     def progress(self) -> Progress:
-        name, seconds = self._reader.name, self._holder.seconds
+        name = self._reader.name
+        seconds = self._holder.seconds
         progress = Progress.of(name, self._costs, self._budget, self._latest, self._played, seconds)
         doing = "playing the final check" if self._checking else None
         if self._is_busy_with(Probe):
@@ -120,7 +121,8 @@ class Driver:
 
         Only the update that planned it is asked, so that with a lag the end does not depend on timing.
         """
-        budget, numbers = self._budget, self._within_budget(batch)
+        budget = self._budget
+        numbers = self._within_budget(batch)
         self._spent = bool(
             self._spent
             or batch.iteration > (budget.iterations or math.inf)

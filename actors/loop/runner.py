@@ -31,7 +31,8 @@ class Runner:
         self._showing = threading.Lock()
 
     def work(self) -> None:
-        driver, interrupts = self._driver, self._interrupts
+        driver = self._driver
+        interrupts = self._interrupts
         try:
             if driver.has_work and not self._pool:
                 self._start_workers()

@@ -36,8 +36,11 @@ class Session:
         self, database: Database, experiment: Experiment, deployment: Deployment, keep_code: bool
     ) -> None:
         """With `keep_code`, a run on a cluster puts the user's files in the store."""
-        self._database, self._experiment, self._deployment = database, experiment, deployment
-        placement, location = deployment.placement, database.location
+        self._database = database
+        self._experiment = experiment
+        self._deployment = deployment
+        placement = deployment.placement
+        location = database.location
         self._bundle = (
             None if placement.workers == 0 else gather(experiment, placement.include, location.path)
         )
@@ -125,7 +128,8 @@ class Session:
 
     def _check(self, reader: RunReader, writer: RunWriter, driver: Driver, work: Callable[[], None]) -> range:
         """Play the final check, and return the numbers of its episodes."""
-        options, latest = self._experiment.task.options, reader.latest()
+        options = self._experiment.task.options
+        latest = reader.latest()
         if not (latest and (options.fresh or has_default_check(options))):
             return range(0)
         check = FinalCheck(reader, options, latest[0])

@@ -79,7 +79,9 @@ class Deployment:
         holder: LeaseHolder,
         show: Callable[[], None] | None,
     ) -> Iterator[WorkerPool]:
-        task, database, record = experiment.task, reader.database, reader.record()
+        task = experiment.task
+        database = reader.database
+        record = reader.record()
         access = Access(database.location, lease, self.patience)
         setup = Setup(access, task.options, record.description, task.objects, self.placement.step_timeout)
         if bundle is None:
@@ -91,7 +93,8 @@ class Deployment:
         from isac_dist.actors.placement.ray_pool import RayPool
         from isac_dist.actors.placement.scaling import Scaling
 
-        most, follows = self._most(task.options), self.cpus is not None and not self.placement.workers
+        most = self._most(task.options)
+        follows = self.cpus is not None and not self.placement.workers
         namespace = "isac-" + hashlib.sha256(f"{record.name} {record.created}".encode()).hexdigest()[:20]
         scaling = Scaling(namespace, most, follows, self._connections(database), holder.note)
         start = functools.partial(RayPool, database, setup, bundle, scaling)

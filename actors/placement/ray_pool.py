@@ -32,7 +32,9 @@ _CLOSING_SECONDS = 10.0  # For simulators to leave their steps and run their `cl
 
 class RayPool:
     def __init__(self, database: Database, setup: Setup, bundle: Bundle, scaling: Scaling) -> None:
-        self._database, self._access, self._scaling = database, setup.access, scaling
+        self._database = database
+        self._access = setup.access
+        self._scaling = scaling
         for_learner = setup._replace(objects={k: v for k, v in setup.objects.items() if k != "problem"})
         jobs = (SimulatorWorker, setup), (LearnerWorker, for_learner)
         self._context = ray.put(DriverContext.around(bundle))
@@ -42,7 +44,8 @@ class RayPool:
         self._relays: dict[int, Any] = {}
         self._starting: dict[int, Request | None] = {}  # Each with any request that waits for it.
         self._answers: queue.SimpleQueue[tuple[int, Future[Any]]] = queue.SimpleQueue()
-        self._failed_starts, self._serials = Counter[int](), itertools.count()
+        self._failed_starts = Counter[int]()
+        self._serials = itertools.count()
         self._reports = StepReports(f"{scaling.namespace}-{setup.access.lease.epoch}")
         self._clocks = StepClocks(self._reports)
         self._nodes: dict[int, Future[str]] = {}

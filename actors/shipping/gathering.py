@@ -113,7 +113,8 @@ def _imported(file: Path, tree: ast.AST, folders: list[Path]) -> Iterator[Path]:
     for node in ast.walk(tree):
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
-        level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        level = getattr(node, "level", 0)
+        package = getattr(node, "module", None) or ""
         for folder in file.parents[level - 1 : level] if level else folders:
             for alias in node.names:
                 place = folder

@@ -93,14 +93,16 @@ class SimulatorWorker:
         self._store.close()
 
     def _gather(self, stints: Iterable[Episodes]) -> None:
-        size, due = 0, time.monotonic() + _FLUSH_SECONDS
+        size = 0
+        due = time.monotonic() + _FLUSH_SECONDS
         for episodes in stints:
             self._pending.append(episodes)
             size += episodes.nbytes
             if size > _FLUSH_BYTES or time.monotonic() > due:
                 with self._watchdog.paused():
                     self._flush()
-                size, due = 0, time.monotonic() + _FLUSH_SECONDS
+                size = 0
+                due = time.monotonic() + _FLUSH_SECONDS
 
     def _flush(self) -> None:
         with self._lock:

@@ -34,7 +34,8 @@ class StoreClient:
     """All that a simulator asks of the store. Threads take turns, so that one connection is enough."""
 
     def __init__(self, access: Access, patience: float = _OPENING_SECONDS) -> None:
-        self._database, self._turn = open_store(access, patience), threading.Lock()
+        self._database = open_store(access, patience)
+        self._turn = threading.Lock()
         self._reader = RunReader(self._database, access.lease.run)
         self._writer = RunWriter(self._database, access.lease)
 

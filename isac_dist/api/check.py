@@ -50,7 +50,8 @@ def check(problem: object = None, **options: Unpack[OptimizeOptions]) -> list[Fi
 
 
 def _findings(experiment: Experiment, watchdog: Watchdog) -> list[Finding]:
-    policy, chosen = experiment.task.policy, experiment.task.options
+    policy = experiment.task.policy
+    chosen = experiment.task.options
     parameters = np.array(chosen.behaviour[0] if chosen.behaviour else chosen.initial)
     hurried = Hurried(experiment.problem.env, _EPISODE_SECONDS, working_seconds)
     player = Player(watchdog.announcing(with_env(experiment.problem, hurried)), policy, chosen.seed)

@@ -69,7 +69,8 @@ def source_facts(source: RunReader, experiment: Experiment) -> SourceFacts:
             )
     if not (episodes := source.missing(range(FIRST_CHECK))[0].start):
         raise InputError(f"the source {source.name!r} has no episodes, or its first ones were pruned")
-    policy, options = record.options.get("policy"), experiment.task.options
+    policy = record.options.get("policy")
+    options = experiment.task.options
     if options.ratios == "mixture" and policy != options.policy and not (policy and is_built_in(policy)):
         raise InputError(
             f"a mixture needs the policy of {source.name!r}: give it as --policy, or use --ratios own"
@@ -91,7 +92,9 @@ def _difference(
     chunks = list(reader.chunks(range(max(stop - _EPISODES, 0), stop)))
     if not chunks:
         return None
-    episodes, task, now = Episodes.join(chunks), experiment.task, experiment.provenance()
+    episodes = Episodes.join(chunks)
+    task = experiment.task
+    now = experiment.provenance()
     last = episodes.part(
         len(episodes) - int((episodes.policies == episodes.policies[-1]).sum()), len(episodes)
     )

@@ -57,9 +57,11 @@ def follow(run: Run) -> Iterator[Progress]:
             if message != (message := record.message) and message:
                 _log.warning("%s", message)
             latest = next(iter(reader.latest()), None)
-            owner, failed = liveness.owner_of(reader.database, run.name), failures.counts(reader)
+            owner = liveness.owner_of(reader.database, run.name)
+            failed = failures.counts(reader)
             episodes, _ = stored_totals(reader)
-            costs, budget = record.description["costs"], Budget(**record.budget)
+            costs = record.description["costs"]
+            budget = Budget(**record.budget)
             progress = Progress.of(run.name, costs, budget, latest, episodes, owner.seconds)
             yield progress._replace(doing=owner.activity, failures=failed.skipped + failed.ended)
             time.sleep(liveness.HEARTBEAT_SECONDS)

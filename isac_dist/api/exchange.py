@@ -47,7 +47,8 @@ def export_run(
     """
     if path is None and not steps_table:
         raise InputError("give a path to export to, or --steps-table")
-    location, counts = Location.of(store), {}
+    location = Location.of(store)
+    counts = {}
     if path is not None:
         target = os.fspath(path)
         kind = files.format_for(target, format)
@@ -92,7 +93,8 @@ def import_run(
     a role out. `categories` numbers a column's text, as in `{"action": ["hold", "buy"]}`. `one_step` makes
     each row an episode. `normalize_actions` is the setting of that name with which RLlib recorded the log.
     """
-    location, path = Location.of(store), os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    location = Location.of(store)
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if path is not None and files.is_store(path):
         if any((problem, arg, columns, categories, one_step, normalize_actions, encoding, decimal)):
             raise InputError("a run from another store comes as it is: only its name can be chosen")

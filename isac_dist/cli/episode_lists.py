@@ -25,7 +25,8 @@ def print_steps(run: Run, episode: int, form: str) -> None:
 
 
 def _for_people(run: Run, rows: pa.Table) -> pa.Table:
-    costs, columns = run.record().description["costs"], {}
+    costs = run.record().description["costs"]
+    columns = {}
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if costs and "reward" in name:
             columns[name.replace("reward", "cost")] = pc.subtract(0.0, column)

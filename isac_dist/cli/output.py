@@ -40,11 +40,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_batches(batches: "pa.RecordBatchReader", form: str, rows_shown: int | None = ROWS_SHOWN) -> None:
     """The forms "json" and "csv" are streamed whole; a "table" shows the first rows."""
-    names, filled = batches.schema.names, filter(len, batches)
+    names = batches.schema.names
+    filled = filter(len, batches)
     # Waiting for the first batch lets most failing queries fail before anything is printed.
     ready = itertools.chain(list(itertools.islice(filled, 1)), filled)
     if form == "json":
-        opening, keys = "[", _distinct(names)
+        opening = "["
+        keys = _distinct(names)
         for batch in ready:
             sys.stdout.write(
                 opening + _json([dict(zip(keys, row, strict=True)) for row in _rows(batch)])[1:-1]

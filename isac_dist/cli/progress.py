@@ -38,12 +38,14 @@ def progress_display() -> Iterator[Listener]:
 
 class _Log:
     def __init__(self) -> None:
-        self._printed, self._updated = time.monotonic(), False
+        self._printed = time.monotonic()
+        self._updated = False
 
     def __call__(self, progress: Progress) -> None:
         first_update = progress.latest is not None and not self._updated
         if first_update or time.monotonic() - self._printed >= _LOG_SECONDS:
-            self._printed, self._updated = time.monotonic(), progress.latest is not None
+            self._printed = time.monotonic()
+            self._updated = progress.latest is not None
             print(f"{progress.name}: {_line(progress)}", file=sys.stderr, flush=True)
 
 

@@ -109,7 +109,8 @@ def _value_text(summary: Summary) -> str:
 
 
 def _value_lines(summary: Summary) -> dict[str, str | None]:
-    value, text = summary["value"], _value_text(summary)
+    value = summary["value"]
+    text = _value_text(summary)
     if text and value["value"] is not None and "fresh" in summary:
         text += f", from {value['episodes']:,} fresh episodes, {value['steps']:,} more steps"
     if not text:
@@ -126,7 +127,9 @@ def _margin(low: float | None, high: float | None) -> float | None:
 
 
 def _exact_lines(summary: Summary) -> dict[str, str]:
-    optimum, exact, costs = summary["optimum"], summary.get("exact"), summary["costs"]
+    optimum = summary["optimum"]
+    exact = summary.get("exact")
+    costs = summary["costs"]
     lines = {} if exact is None else {"exact": amount(exact, costs)}
     if optimum:
         where = f"at {cell(optimum['parameters'])}" if optimum["parameters"] else "over all policies"

@@ -46,7 +46,9 @@ class Sliding:
     """Rows that join at the back and leave at the front, contiguous, at constant amortised cost."""
 
     def __init__(self, rows: Array) -> None:
-        self._buffer, self._start, self._stop = rows, 0, len(rows)
+        self._buffer = rows
+        self._start = 0
+        self._stop = len(rows)
 
     def __len__(self) -> int:
         return self._stop - self._start

@@ -54,7 +54,9 @@ class EpisodeError(IsacError):
 
     def __init__(self, episode: int, cause: str, transient: bool = False) -> None:
         super().__init__(episode, cause, transient)
-        self.episode, self.cause, self.transient = episode, scrub(cause), transient
+        self.episode = episode
+        self.cause = scrub(cause)
+        self.transient = transient
         self.advice = ""
 
     def __str__(self) -> str:

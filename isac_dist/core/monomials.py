@@ -68,7 +68,8 @@ def expand(factors: Array, levels: Array, centre: Array, scale: Array, rows: Arr
                 if column < 0:
                     break
                 if math.isnan(level):
-                    middle, reciprocal = centre[column], 1 / scale[column]
+                    middle = centre[column]
+                    reciprocal = 1 / scale[column]
                     for i in range(start, stop):
                         terms[i, j] *= (rows[i, column] - middle) * reciprocal
                 else:
@@ -94,7 +95,8 @@ def steady_product(inputs: Array, weights: Array) -> Array:
     for i in range(len(inputs)):
         row = outputs[i]
         for k in range(inputs.shape[1]):
-            value, line = inputs[i, k], transposed[k]
+            value = inputs[i, k]
+            line = transposed[k]
             for j in range(len(row)):
                 row[j] += value * line[j]
     return outputs

@@ -117,9 +117,11 @@ def _import_file(path: Path) -> ModuleType:
             return loaded
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
-    before, writes = set(sys.modules), sys.dont_write_bytecode
+    before = set(sys.modules)
+    writes = sys.dont_write_bytecode
     # Python's own cache would miss an edit that keeps a file's size within one second.
-    sys.modules[name], sys.dont_write_bytecode = importlib.util.module_from_spec(spec), True
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.dont_write_bytecode = True
     try:
         spec.loader.exec_module(sys.modules[name])
     except BaseException:

@@ -138,7 +138,8 @@ class Space:
 
     def writer(self, rows: Array) -> Callable[[int, Any], None]:
         """`write(i, value)` sets row i to `flatten(value)`, by a short way if it needs no check."""
-        flatten, shape = self.flatten, (self.width,) if self.flat else None
+        flatten = self.flatten
+        shape = (self.width,) if self.flat else None
         types = {int, np.int64} if self.whole.any() else {int, np.int64, float, np.float64, np.float32}
         kinds = "bi" if self.whole.any() else "bif"
         cells = rows[:, 0]
@@ -272,7 +273,8 @@ def _parts(description: SpaceDescription) -> list[tuple[Any, SpaceDescription]]:
 
 
 def _numbers(leaf: _Leaf, value: Any, what: str) -> Array:
-    numbers, size = np.asarray(value).ravel(), len(leaf.description["low"])
+    numbers = np.asarray(value).ravel()
+    size = len(leaf.description["low"])
     if numbers.dtype.kind in "biufO" and len(numbers) == size:
         if not leaf.whole or numbers.dtype.kind in "bi":
             return numbers

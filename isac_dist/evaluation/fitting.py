@@ -20,7 +20,8 @@ def fits(runs: Sequence[Evidence], targets: Array) -> list[Fit]:
     found = []
     columns = [_updates_at(run, targets) for run in runs]
     for row in zip(*columns, strict=True):
-        updates, heirs = list(row), [place for place, update in enumerate(row) if update]
+        updates = list(row)
+        heirs = [place for place, update in enumerate(row) if update]
         for heir in heirs:  # It grows as forerunners are found.
             initial = np.array([runs[heir].record.options["initial"]])
             for place, run in enumerate(runs):

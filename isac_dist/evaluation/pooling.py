@@ -54,7 +54,8 @@ class PooledRuns:
             yield places, self._split(fit)
 
     def _split(self, fit: Fit) -> Split:
-        judging, background = list[Source](), list[Source]()
+        judging = list[Source]()
+        background = list[Source]()
         for run, update in zip(self.runs, fit, strict=True):
             if source := run.record.options.get("source"):
                 raise InputError(

@@ -46,7 +46,8 @@ def as_in(description: ProblemFacts, log: Episodes) -> Episodes:
     """A log's episodes with the types of these spaces, in which they must lie."""
     changes = {}
     for key, columns in zip(_SPACES, (("observations", "last_observations"), ("actions",)), strict=True):
-        space, words = Space(description[key]), key.replace("_", " ")
+        space = Space(description[key])
+        words = key.replace("_", " ")
         for column in columns:
             rows = getattr(log, column)
             if rows.shape[1] != space.width:

@@ -64,10 +64,8 @@ def time(context: Context, knots: float = 8) -> Features:
 
 def tiles(context: Context, tilings: float = 4, bins: float = 6) -> Features:
     """Shifted grids over all the columns together if their cells are few, else over each column alone."""
-    layers, side = (
-        specs.whole(tilings, "the number of tilings", 64),
-        specs.whole(bins, "the number of bins", 1000) + 1,
-    )
+    layers = specs.whole(tilings, "the number of tilings", 64)
+    side = specs.whole(bins, "the number of bins", 1000) + 1
     width = context.space.width
     joint = layers * float(side) ** min(width, 64) <= 2 * JOINT_STATES
     cells = side**width if joint else side * width
@@ -86,7 +84,8 @@ def radial(context: Context, count: float = 64) -> Features:
     """A constant, and Gaussian bumps at evenly spread centres, as wide as the gaps between them."""
     from scipy.stats import qmc
 
-    size, width = specs.whole(count, "the number of radial features", 4095), context.space.width
+    size = specs.whole(count, "the number of radial features", 4095)
+    width = context.space.width
     centres = qmc.Halton(width, rng=0).random(size)
     variance = max(width / 6, 1) * size ** (-2 / width)
 
@@ -100,7 +99,8 @@ def radial(context: Context, count: float = 64) -> Features:
 
 def fourier(context: Context, count: float = 64, bandwidth: float = 1.0) -> Features:
     """A constant, and cosines of random frequency, whose length scale is `bandwidth` typical distances."""
-    size, width = specs.whole(count, "the number of Fourier features", 4095), context.space.width
+    size = specs.whole(count, "the number of Fourier features", 4095)
+    width = context.space.width
     if bandwidth <= 0:
         raise InputError("the bandwidth of Fourier features must be positive")
     rng = np.random.default_rng(0)
@@ -118,10 +118,8 @@ def _in_unit_cube(context: Context, observations: Array) -> Array:
     """By the bounds where they are near the data; otherwise by a curve that has room for any outlier."""
     space = context.space
     bounded = (space.high - space.low <= 30 * context.spread) | space.categorical
-    low, span = (
-        np.where(bounded, space.low, 0),
-        np.where(bounded & (space.high > space.low), space.high - space.low, 1),
-    )
+    low = np.where(bounded, space.low, 0)
+    span = np.where(bounded & (space.high > space.low), space.high - space.low, 1)
     z = (observations - context.centre) / (2 * context.spread)
     squashed = 0.5 + 0.5 * z / (1 + np.abs(z))
     return np.asarray(np.where(bounded, np.clip((observations - low) / span, 0, 1), squashed))

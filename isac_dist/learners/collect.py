@@ -56,7 +56,8 @@ class Collector(Learner):
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
         before, mean, squares = state["moments"]
         returns = window.episodes.returns(self._options.gamma)[window.episodes.numbers >= before]
-        count, shift = before + len(returns), returns.mean() - mean
+        count = before + len(returns)
+        shift = returns.mean() - mean
         mean += shift * len(returns) / count
         squares += returns.var() * len(returns) + shift**2 * before * len(returns) / count
         estimate = Answer.from_stderr(float(mean), math.sqrt(squares) / count, float(count), int(count))

@@ -24,7 +24,8 @@ def details(
     update: int,
 ) -> dict[str, Any]:
     """`value` maps log-weights to an estimate. Every few updates it is taken along `direction`."""
-    weights, policies = normalised(weighted.log_weights), window.episodes.policies
+    weights = normalised(weighted.log_weights)
+    policies = window.episodes.policies
     found: dict[str, Any] = {"old_share": float(weights[policies != policies[-1]].sum())}
     length = float(np.linalg.norm(direction))
     if (update % _PROFILE_EVERY and update > 1) or not 0 < length < math.inf:

@@ -56,7 +56,8 @@ class Chain(NamedTuple):
         """The expected discounted visits, in the shape of `starts`."""
         if self.starts.ndim == 1:
             return sum_of_powers(gamma * self.moves.T, self.starts)
-        visits, arrivals = self.starts.astype(float), gamma * self.moves.T
+        visits = self.starts.astype(float)
+        arrivals = gamma * self.moves.T
         for t in range(1, len(visits)):
             visits[t] += arrivals @ visits[t - 1]
         return visits

@@ -22,8 +22,11 @@ class DistinctDecisions:
 
     def __init__(self, steps: Decisions, seen: Space, done: Space, given_first: bool) -> None:
         self.finite = bool(seen.count and done.count and seen.count * done.count * len(steps.first) < 2**61)
-        self.decisions, self.index = steps, np.arange(len(steps.first))
-        self.situations, self._seen, self._given_first = self.index, seen, given_first
+        self.decisions = steps
+        self.index = np.arange(len(steps.first))
+        self.situations = self.index
+        self._seen = seen
+        self._given_first = given_first
         if not (self.finite and done.count):
             return
         keys = with_masks(self._keys(steps.observations, steps.first), steps.masks)
@@ -39,7 +42,8 @@ class DistinctDecisions:
         return int(self.situations[-1]) + 1
 
     def log_probs(self, policy: Policy, parameters: Array, rows: slice | Array = slice(None)) -> Array:
-        decisions, space = self.decisions.part(rows), policy.action_space
+        decisions = self.decisions.part(rows)
+        space = policy.action_space
         many = self.finite and space.scalar and space.levels[0] >= _MANY_ACTIONS
         if many and isinstance(policy, ComposedPolicy):
             return _wide_softmax(policy, parameters, decisions, self.situations[rows])
@@ -71,7 +75,8 @@ def with_masks(keys: Array, masks: Array) -> Array:
 def _wide_softmax(policy: ComposedPolicy, parameters: Array, taken: Decisions, situations: Array) -> Array:
     """One softmax for each situation. The policy itself would compute one for each action taken there."""
     examples, places = distinct(situations)
-    actions, results = policy.action_space.index(taken.actions), np.empty(len(places))
+    actions = policy.action_space.index(taken.actions)
+    results = np.empty(len(places))
     rows = max(_NUMBERS_AT_ONCE // policy.distribution.width, 1)
     for start in range(0, len(examples), rows):
         seen = taken.part(examples[start : start + rows])

@@ -150,10 +150,12 @@ def _accumulate(
     size = systems.shape[1]
     ahead = np.zeros(size + 1)
     for episode in range(len(offsets) - 1):
-        system, last = systems[episode % len(systems)], offsets[episode + 1] - 1
+        system = systems[episode % len(systems)]
+        last = offsets[episode + 1] - 1
         ahead[:] = 0.0
         for step in range(last, offsets[episode] - 1, -1):
-            scale, carry = scales[step], carries[step]
+            scale = scales[step]
+            carry = carries[step]
             if step < last:
                 for j in range(size + 1):
                     ahead[j] *= carry
@@ -163,7 +165,8 @@ def _accumulate(
             for entry in range(edges[step], edges[step + 1]):
                 ahead[columns[entry]] -= scale * values[entry]
             for entry in range(edges[step], edges[step + 1]):
-                factor, row = weights[step] * values[entry], columns[entry]
+                factor = weights[step] * values[entry]
+                row = columns[entry]
                 if factor != 0.0:
                     for j in range(size + 1):
                         system[row, j] += factor * ahead[j]

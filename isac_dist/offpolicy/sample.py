@@ -28,7 +28,9 @@ class Source(NamedTuple):
 class Sample:
     def __init__(self, sources: Sequence[Source], description: ProblemFacts, gamma: float) -> None:
         self.episodes = episodes = Episodes.join([source.episodes for source in sources])
-        self.gamma, self._description, self._sources = gamma, description, sources
+        self.gamma = gamma
+        self._description = description
+        self._sources = sources
         self.observation_space = Space(description["observation_space"])
         self.action_space = Space(description["action_space"])
         given_first = description.get("first_action") is not None

@@ -53,7 +53,8 @@ class StepMixture:
         played: Sequence[Behaviour | None],
         whole: bool = False,
     ) -> None:
-        self._episodes, self._choices = episodes, choices
+        self._episodes = episodes
+        self._choices = choices
         self.behaviours = [behaviour for behaviour in dict.fromkeys(played) if behaviour]
         places = {None: -1} | {behaviour: place for place, behaviour in enumerate(self.behaviours)}
         self._played = np.array([places[behaviour] for behaviour in played])
@@ -67,7 +68,8 @@ class StepMixture:
 
         The average of the policies' own probabilities of aₜ would be wrong: earlier actions tell which plays.
         """
-        results, known = self._episodes.log_probs.copy(), self._played >= 0
+        results = self._episodes.log_probs.copy()
+        known = self._played >= 0
         for group in range(self._groups if len(self.behaviours) > 1 else 0):
             members = np.flatnonzero(known & (self._played % self._groups == group))
             behaviours = self.behaviours[group :: self._groups]
@@ -91,7 +93,8 @@ class StepMixture:
     @cached_property
     def untaken(self) -> Array:
         """For each situation, the most probability that a behaviour had for actions never taken there."""
-        choices, logged = self._choices, np.repeat(self._played < 0, self._episodes.lengths)
+        choices = self._choices
+        logged = np.repeat(self._played < 0, self._episodes.lengths)
         most = self._untaken_in_logs(logged) if logged.any() else np.zeros(choices.situation_count)
         for behaviour in self.behaviours[:: max(self._groups, 1)]:
             probabilities = np.exp(choices.log_probs(behaviour.policy, behaviour.parameters))
@@ -100,7 +103,8 @@ class StepMixture:
 
     def _untaken_in_logs(self, logged: Array) -> Array:
         """A log tells this only if it is of one policy, and not rounded. Otherwise any action might come."""
-        choices, chances = self._choices, np.exp(self._episodes.log_probs[logged])
+        choices = self._choices
+        chances = np.exp(self._episodes.log_probs[logged])
         of_decision = np.zeros(len(choices))
         of_decision[choices.index[logged]] = chances
         is_one_policy = np.allclose(
@@ -121,7 +125,8 @@ class StepMixture:
 @kernel
 def _predict(table: Array, index: Array, offsets: Array, prior: Array) -> Array:
     """Each action's probability, averaged over which policy the episode's earlier actions suggest."""
-    predicted, belief = np.empty(len(index)), np.empty(len(prior))
+    predicted = np.empty(len(index))
+    belief = np.empty(len(prior))
     for episode in range(len(offsets) - 1):
         belief[:] = prior
         scale = 1.0

@@ -19,7 +19,9 @@ _IMPOSSIBLE = math.log(1e-300)
 
 class Target:
     def __init__(self, sample: Sample, policy: Policy, parameters: Array) -> None:
-        self.sample, self.policy, self.parameters = sample, policy, parameters
+        self.sample = sample
+        self.policy = policy
+        self.parameters = parameters
         with np.errstate(all="ignore"):
             self._log_probs = sample.choices.log_probs(policy, parameters)
         if not (self._log_probs < np.inf).all():
@@ -56,7 +58,8 @@ class Target:
     @cached_property
     def log_weights_that_count(self) -> Array:
         """Of each episode, as far as the discount leaves its rewards any say."""
-        episodes, gamma = self.sample.episodes, self.sample.gamma
+        episodes = self.sample.episodes
+        gamma = self.sample.gamma
         if gamma == 1:
             return self.log_weights
         horizon = math.ceil(math.log(_NEGLIGIBLE_DISCOUNT, gamma)) if gamma else 1
@@ -78,7 +81,8 @@ class Target:
 
         Multiplying takes a third of the time of adding logarithms and exponentiating them.
         """
-        offsets, behaviour = self.sample.episodes.offsets, self.sample.mixture.probabilities
+        offsets = self.sample.episodes.offsets
+        behaviour = self.sample.mixture.probabilities
         with np.errstate(over="ignore"):
             weights = products(self.probabilities, self.sample.choices.index, behaviour, offsets)
         return weights if weights.max() < _SAFE and weights[offsets[1:] - 1].max() > 1 / _SAFE else None

@@ -78,7 +78,8 @@ def add_ratios(sums: Array, log_probs: Array, own: Array, counts: Array) -> None
     zero = _bits(_ROUNDER)
     for i in range(len(own)):
         high = middle = low = large = 0
-        row, reference = log_probs[i], own[i]
+        row = log_probs[i]
+        reference = own[i]
         for j in range(len(counts)):
             log_ratio = row[j] - reference
             fits = log_ratio <= _LARGEST_LOG_RATIO
@@ -109,7 +110,8 @@ def _exp(x: float) -> float:
     bounded = x if x > -600.0 else -600.0
     rounded = bounded * (1 / math.log(2.0)) + _ROUNDER
     twos = rounded - _ROUNDER
-    rest, series = bounded - twos * _LOG_2[0] - twos * _LOG_2[1], _TAYLOR[12]
+    rest = bounded - twos * _LOG_2[0] - twos * _LOG_2[1]
+    series = _TAYLOR[12]
     square = rest * rest
     for n in range(8, -1, -4):  # Four terms at a time, which do not wait for each other.
         terms = _TAYLOR[n] + _TAYLOR[n + 1] * rest + (_TAYLOR[n + 2] + _TAYLOR[n + 3] * rest) * square

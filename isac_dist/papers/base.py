@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 Job = Callable[[], Array]
 
-BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#9467bd"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREEN = "#009e73"
+PURPLE = "#9467bd"
 
 
 class Measured(NamedTuple):

@@ -28,7 +28,8 @@ class Bases:
         return [_limits]
 
     def claims(self, results: Array) -> list[Claim]:
-        true, limits = results[:, 0], dict(zip(BASES, results.T[1:], strict=True))
+        true = results[:, 0]
+        limits = dict(zip(BASES, results.T[1:], strict=True))
 
         def lost(basis: str) -> Measured:
             """A constant error would not mislead a search, so it is left out."""
@@ -56,7 +57,8 @@ class Bases:
 
 def _limits() -> Array:
     simulation = Simulation("queue", "isac")
-    model, states = simulation.model, simulation.task.policy.observation_space.all_rows()
+    model = simulation.model
+    states = simulation.task.policy.observation_space.all_rows()
     bases = [simulation.features(source).function(states, np.zeros(len(states))) for source in BASES.values()]
 
     def limits(theta: Array) -> list[float]:

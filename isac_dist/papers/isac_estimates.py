@@ -39,7 +39,8 @@ class Estimates:
 
     def _run(self, seed: int, sets: range) -> Array:
         """Each episode of a set has its own θ. These sets share theirs, so each policy is set up once."""
-        simulation, count = Simulation("queue", "isac", seed), len(sets)
+        simulation = Simulation("queue", "isac", seed)
+        count = len(sets)
         behaviours = dict(
             enumerate(np.random.default_rng([seed, sets.start]).uniform(0, 100, (self.episodes, 1)))
         )
@@ -47,10 +48,8 @@ class Estimates:
             simulation.play(theta, sets.start, range(version * count, (version + 1) * count), version)
             for version, theta in behaviours.items()
         ]
-        window, lstd = (
-            Window(simulation.task.policy, self.episodes),
-            Lstd(simulation.features("powers:3"), 1.0, 1.0),
-        )
+        window = Window(simulation.task.policy, self.episodes)
+        lstd = Lstd(simulation.features("powers:3"), 1.0, 1.0)
         results = []
         for place in range(count):
             window.extend(Episodes.join([own.part(place, place + 1) for own in played]), behaviours)
@@ -58,7 +57,8 @@ class Estimates:
         return np.array(results)
 
     def claims(self, results: Array) -> list[Claim]:
-        variances, text = results.var(axis=0, ddof=1), "20 to 40 times less variance"
+        variances = results.var(axis=0, ddof=1)
+        text = "20 to 40 times less variance"
 
         def ratio(above: int, below: int) -> Measured:
             return Measured.median(variances[:, above] / variances[:, below], "θs")
@@ -71,7 +71,8 @@ class Estimates:
 
     def draw(self, results: Array, canvas: Any) -> None:
         upper, lower = canvas.subplots(2, sharex=True)
-        means, deviations = results.mean(axis=0), results.std(axis=0, ddof=1)
+        means = results.mean(axis=0)
+        deviations = results.std(axis=0, ddof=1)
         for column, colour, label in _CURVES:
             upper.plot(THRESHOLDS, results[0, :, column], color=colour, label=label)
             for sign in (-1, 1):
@@ -85,7 +86,8 @@ class Estimates:
 
 
 def _estimates(window: Window, lstd: Lstd, stated: Array | None) -> Array:
-    returns, systems = window.episodes.returns(), window_systems(window, lstd)
+    returns = window.episodes.returns()
+    systems = window_systems(window, lstd)
     starts = [window_starts(window, lstd.features, known) for known in (None, stated)]
     rows = []
     for theta in THRESHOLDS:

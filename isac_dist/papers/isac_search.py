@@ -66,16 +66,18 @@ class Search:
         return float(self.iterations / self._recorded[1 + reached[0]]) if len(reached) else 0.0
 
     def draw(self, results: Array, canvas: Any) -> None:
-        simulation, plots = Simulation("queue", "isac"), canvas.subplots(2, sharex=True, sharey=True)
-        best, means, deviations = (
-            simulation.model.best(simulation.task.policy),
-            results.mean(0),
-            results.std(0, ddof=1),
-        )
+        simulation = Simulation("queue", "isac")
+        plots = canvas.subplots(2, sharex=True, sharey=True)
+        best = simulation.model.best(simulation.task.policy)
+        means = results.mean(0)
+        deviations = results.std(0, ddof=1)
         for axes, other in zip(plots, (IS, SLOW_IS), strict=True):
             for search in (other, ISAC):
-                (name, step), mean, deviation = SEARCHES[search], means[search], deviations[search]
-                label, colour = f"{name.upper()}, τ = {step}", (BLUE, ORANGE, GREEN)[search]
+                (name, step) = SEARCHES[search]
+                mean = means[search]
+                deviation = deviations[search]
+                label = f"{name.upper()}, τ = {step}"
+                colour = (BLUE, ORANGE, GREEN)[search]
                 band(axes, self._recorded, mean, mean - deviation, mean + deviation, colour, label)
             axes.axhline(-best.value, color="k", linestyle="--", label="best cost")
             axes.set(ylabel="true cost")

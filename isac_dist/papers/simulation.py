@@ -24,7 +24,9 @@ class Simulation:
         self._given = {"problem": problem, "algorithm": algorithm, "seed": seed, **options}
         experiment = Experiment.new(self._given)
         assert isinstance(experiment.problem.exact, TabularModel)
-        self.task, self.model, self._problem = experiment.task, experiment.problem.exact, experiment.problem
+        self.task = experiment.task
+        self.model = experiment.problem.exact
+        self._problem = experiment.problem
 
     @functools.cached_property
     def _player(self) -> Player:

@@ -36,16 +36,13 @@ class StepSizes:
 
     def _run(self, seed: int, run: int) -> Array:
         simulation = Simulation("gridworld", "td", seed, arg={"slip": self.slip})
-        policy, options, features = (
-            simulation.task.policy,
-            simulation.task.options,
-            task_features(simulation.task),
-        )
-        target, behaviour = (
-            policy.bind(np.array(options.target), False)[1],
-            simulation.task.behaviours("behaviour")[0],
-        )
-        weights, saved = np.zeros((2, len(EXPONENTS), features.size)), []
+        policy = simulation.task.policy
+        options = simulation.task.options
+        features = task_features(simulation.task)
+        target = policy.bind(np.array(options.target), False)[1]
+        behaviour = simulation.task.behaviours("behaviour")[0]
+        weights = np.zeros((2, len(EXPONENTS), features.size))
+        saved = []
         settling = self.episodes - _SAVED_EVERY * _AVERAGED
         last = [
             range(settling + part.start, settling + part.stop)
@@ -54,10 +51,8 @@ class StepSizes:
         for numbers in shares(settling, 1000) + last:
             episodes = simulation.play(behaviour, run, numbers)
             matrix = features.function(episodes.observations, episodes.actions[:, 0], episodes.times)
-            steps, order = (
-                Transitions(matrix, episodes.rewards, episodes.offsets),
-                np.arange(len(episodes)),
-            )
+            steps = Transitions(matrix, episodes.rewards, episodes.offsets)
+            order = np.arange(len(episodes))
             ratios = np.exp(target(episodes.decisions) - episodes.log_probs)
             corrected = td.corrections(ratios, episodes.decisions.first * 1.0, episodes.offsets)
             for rows, variant in zip(weights, (corrected, corrected.naive(episodes.offsets)), strict=True):
@@ -90,12 +85,11 @@ class StepSizes:
         ]
 
     def draw(self, results: Array, canvas: Any) -> None:
-        axes, limit = canvas.subplots(), td_limit(LAMBDA, self.slip)
+        axes = canvas.subplots()
+        limit = td_limit(LAMBDA, self.slip)
         for algorithm, colour, name in ((NAIVE, ORANGE, "naive"), (PAPER, BLUE, "the paper's")):
-            median, (low, high) = (
-                np.median(results[:, algorithm], 0),
-                quantiles(results[:, algorithm], (0.1, 0.9)),
-            )
+            median = np.median(results[:, algorithm], 0)
+            (low, high) = quantiles(results[:, algorithm], (0.1, 0.9))
             band(axes, EXPONENTS, median, low, high, colour, f"{name}: median, middle 80%")
             axes.plot(
                 EXPONENTS, results[:, algorithm].mean(axis=0), "o:", color=colour, label=f"{name}: mean"

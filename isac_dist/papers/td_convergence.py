@@ -36,7 +36,8 @@ class Convergence:
         return np.array([list(itertools.islice(simulation.learn(run), self.episodes // _BATCH + 1))])
 
     def claims(self, results: Array) -> list[Claim]:
-        limit, last = td_limit(LAMBDA), results[:, -1]
+        limit = td_limit(LAMBDA)
+        last = results[:, -1]
         outer = [
             Claim(
                 f"the {name} weight converges",
@@ -50,7 +51,8 @@ class Convergence:
         return [*outer, Claim("so do all the weights", "% of the first RMS error left", errors, at_most=10)]
 
     def draw(self, results: Array, canvas: Any) -> None:
-        axes, limit = canvas.subplots(), td_limit(LAMBDA)
+        axes = canvas.subplots()
+        limit = td_limit(LAMBDA)
         thousands = np.arange(results.shape[1]) * _BATCH / 1000
         for name, (place, colour) in _SHOWN.items():
             axes.plot(thousands, results[0, :, place], color=colour, label=f"{name} stripe, action down")

@@ -62,7 +62,8 @@ class Policy(ABC):
     """The probabilities with which the simulator chooses each episode's first action, if it does."""
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
 
     @abstractmethod
     def log_probs(self, parameters: Array, decisions: Decisions) -> Array: ...

@@ -70,13 +70,12 @@ def sampling_fault(policy: Policy, parameters: Array, decisions: Decisions) -> s
 def gradient_fault(policy: Policy, parameters: Array, decisions: Decisions) -> str | None:
     linear = policy.linearise(parameters, decisions)
     for j, direction in enumerate(_directions(policy)):
-        given, expected = linear.push(direction), _difference(policy, parameters, direction, decisions)
+        given = linear.push(direction)
+        expected = _difference(policy, parameters, direction, decisions)
         gaps = np.abs(given - expected) * np.isfinite(linear.log_probs)
         if gaps.max() > 1e-3 * np.abs(expected).max() + 1e-7:
-            i, along = (
-                int(gaps.argmax()),
-                f"parameter {j}" if np.count_nonzero(direction) == 1 else "a random direction",
-            )
+            i = int(gaps.argmax())
+            along = f"parameter {j}" if np.count_nonzero(direction) == 1 else "a random direction"
             return (
                 f"along {along}, for the action {decisions.actions[i]} at {decisions.observations[i]}, "
                 f"the gradient is {given[i]:.6g} but finite differences give {expected[i]:.6g}"
@@ -104,7 +103,8 @@ def _draws(policy: Policy, parameters: Array, decisions: Decisions) -> Decisions
     drawn = decisions.part(np.full(_DRAWS, np.abs(log_probs + 1).argmin()))._replace(
         first=np.zeros(_DRAWS, bool)
     )
-    sampler, stream = policy.direct_sampler(parameters), np.zeros(1, np.uint64)
+    sampler = policy.direct_sampler(parameters)
+    stream = np.zeros(1, np.uint64)
     for i in range(_DRAWS):
         sampler.callable()(sampler.arguments, drawn.observations, drawn.actions, i, drawn.masks[0], stream)
     return drawn

@@ -21,8 +21,10 @@ class ComposedPolicy(PiecewisePolicy):
 
     def __init__(self, observations: Space, actions: Space, network: Network, distribution: Distribution):
         super().__init__(observations, actions)
-        self.network, self.distribution = network, distribution
-        self.fixed, self.log_deviations = network.fixed, len(distribution.shared)
+        self.network = network
+        self.distribution = distribution
+        self.fixed = network.fixed
+        self.log_deviations = len(distribution.shared)
         self.is_table = isinstance(network, Table) and actions.scalar
         self.is_unitless = isinstance(network, Multilayer)
         self.size = network.size + len(distribution.shared)
@@ -54,7 +56,8 @@ class ComposedPolicy(PiecewisePolicy):
         return Sampler(_sampling(self.network.row, self.distribution.draw), arguments)
 
     def _outputs(self, parameters: Array, observations: Array) -> Outputs:
-        size, width = self.network.size, self.distribution.width
+        size = self.network.size
+        width = self.distribution.width
         inner = self.network.forward(parameters[:size], observations)
         if size == self.size:
             return inner

@@ -53,7 +53,8 @@ class CustomFamily(PiecewisePolicy):
         super().__init__(observations, actions)
         if lacking := [name for name in ("sample", "log_prob", "initial") if not hasattr(given, name)]:
             raise InputError(f"a policy needs sample, log_prob and initial; this one lacks {lacking[0]}")
-        self.given, self._initial = given, np.array(given.initial, float).ravel()
+        self.given = given
+        self._initial = np.array(given.initial, float).ravel()
         self.size = self.footprint = len(self._initial)
         if not self.size:
             raise InputError("a policy's `initial` must hold at least one number")
@@ -99,9 +100,11 @@ class CustomFamily(PiecewisePolicy):
         """For continuous actions, the likeliest of many draws."""
         if self.action_space.count is not None:
             return super().greedy(parameters, observations, masks)
-        draws, best = np.zeros((_GREEDY_DRAWS, self.action_space.width)), []
+        draws = np.zeros((_GREEDY_DRAWS, self.action_space.width))
+        best = []
         for row in observations:
-            seen, stream = np.tile(row, (_GREEDY_DRAWS, 1)), np.zeros(1, np.uint64)
+            seen = np.tile(row, (_GREEDY_DRAWS, 1))
+            stream = np.zeros(1, np.uint64)
             for i in range(_GREEDY_DRAWS):
                 self._sample(parameters, seen, draws, i, np.empty(0, bool), stream)
             best.append(draws[self.log_probs(parameters, Decisions.plain(seen, draws)).argmax()].copy())
@@ -151,10 +154,12 @@ class _Mapped:
         self._loop = compile_function(_mapping(function, seen.compilable_reader(), done.compilable_reader()))
 
     def __call__(self, parameters: Array, decisions: Decisions, results: Array) -> Array:
-        observations, actions = decisions.observations.copy(), decisions.actions.copy()
+        observations = decisions.observations.copy()
+        actions = decisions.actions.copy()
         failure = _failure(self._loop, parameters, observations, actions, results)
         if failure and self._allowance:
-            compiled, failure = failure, _failure(self._python, parameters, observations, actions, results)
+            compiled = failure
+            failure = _failure(self._python, parameters, observations, actions, results)
             if not failure:
                 raise differs("the policy", f"it fails only if compiled: {describe(compiled)}")
         if failure:

@@ -34,7 +34,9 @@ def require_learnable(policy: Policy, parameters: Array) -> None:
                 random_here, slope_here = _probe(family, parameters, row, rng)
         except (Exception, SystemExit):  # The simulator may never give this observation.
             continue
-        tried, is_random, has_slope = True, is_random or random_here, has_slope or slope_here
+        tried = True
+        is_random = is_random or random_here
+        has_slope = has_slope or slope_here
         if is_random and has_slope:
             return
     if tried and not is_random:
@@ -52,7 +54,9 @@ def _probe(
     family: CustomFamily, parameters: Array, row: Array, rng: np.random.Generator
 ) -> tuple[bool, bool]:
     """Whether `sample` draws at random at this observation, and whether `log_prob` has a slope there."""
-    given, seen, done = family.given, family.observation_space, family.action_space
+    given = family.given
+    seen = family.observation_space
+    done = family.action_space
     before = rng.bit_generator.state
     first, second = (done.flatten(given.sample(parameters.copy(), seen.plain(row), rng)) for _ in range(2))
     is_random = rng.bit_generator.state != before or not np.array_equal(first, second)

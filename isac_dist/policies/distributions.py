@@ -33,8 +33,10 @@ class Softmax:
     """An independent softmax for each categorical column of an action. Masked choices have probability 0."""
 
     def __init__(self, space: Space) -> None:
-        self._edges, self._low = offsets_of(space.levels), space.low[space.categorical].astype(np.int64)
-        self.width, self.shared = int(self._edges[-1]), np.zeros(0)
+        self._edges = offsets_of(space.levels)
+        self._low = space.low[space.categorical].astype(np.int64)
+        self.width = int(self._edges[-1])
+        self.shared = np.zeros(0)
         self.draw: Callable[..., None] = draw_softmax
         self.constants = self._edges, self._low, np.flatnonzero(space.categorical)
 
@@ -54,11 +56,13 @@ def _masked(outputs: Array, masks: Array) -> Array:
 def _softmax_log_probs(
     logits: Array, actions: Array, edges: Array, low: Array, columns: Array
 ) -> tuple[Array, Array]:
-    log_probs, slopes = np.zeros(len(logits)), np.empty(logits.shape)
+    log_probs = np.zeros(len(logits))
+    slopes = np.empty(logits.shape)
     for column in range(len(low)):
         start, stop = edges[column], edges[column + 1]
         for i in range(len(logits)):
-            peak, total = -np.inf, 0.0
+            peak = -np.inf
+            total = 0.0
             for j in range(start, stop):
                 peak = max(peak, logits[i, j])
             for j in range(start, stop):
@@ -81,13 +85,15 @@ def draw_softmax(
             outputs[j] = -np.inf
     for column in range(len(low)):
         start, stop = edges[column], edges[column + 1]
-        peak, total = -np.inf, 0.0
+        peak = -np.inf
+        total = 0.0
         for j in range(start, stop):
             peak = max(peak, outputs[j])
         for j in range(start, stop):
             total += math.exp(outputs[j] - peak)
             outputs[j] = total
-        threshold, action = uniform(stream), low[column]
+        threshold = uniform(stream)
+        action = low[column]
         for j in range(start, stop - 1):
             action += outputs[j] / total <= threshold
         actions[i, columns[column]] = action

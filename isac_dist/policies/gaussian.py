@@ -28,7 +28,8 @@ class Gaussian:
 
     def __init__(self, space: Space) -> None:
         self._columns = np.flatnonzero(~space.categorical)
-        self._whole, self.width = space.whole[self._columns], len(self._columns)
+        self._whole = space.whole[self._columns]
+        self.width = len(self._columns)
         bounds = np.array([space.low, space.high])[:, self._columns]
         self._low, self._high = np.where(self._whole, bounds.clip(-MAX_EXACT, MAX_EXACT), bounds)
         bounded = (np.abs(bounds) < np.where(self._whole, _WIDEST_BOUND, np.inf)).all(axis=0)
@@ -39,7 +40,8 @@ class Gaussian:
         self.constants = self._middle, self._low, self._high, self._whole, self._columns
 
     def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
-        means, log_deviation = outputs[:, : self.width] + self._middle, outputs[:, self.width :]
+        means = outputs[:, : self.width] + self._middle
+        log_deviation = outputs[:, self.width :]
         actions = decisions.actions
         if actions.shape[1] > self.width:
             actions = actions[:, self._columns]

@@ -14,8 +14,12 @@ class GivenFirstAction(Policy):
 
     def __init__(self, inner: Policy, probabilities: Array) -> None:
         super().__init__(inner.observation_space, inner.action_space)
-        self.inner, self.size, self.first_action = inner, inner.size, probabilities
-        self.fixed, self.is_table, self.is_unitless = inner.fixed, inner.is_table, inner.is_unitless
+        self.inner = inner
+        self.size = inner.size
+        self.first_action = probabilities
+        self.fixed = inner.fixed
+        self.is_table = inner.is_table
+        self.is_unitless = inner.is_unitless
         with np.errstate(divide="ignore"):
             self._given = np.log(probabilities)
 
@@ -23,7 +27,8 @@ class GivenFirstAction(Policy):
         return self._with_given(self.inner.log_probs(parameters, decisions), decisions)
 
     def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation:
-        inner, chosen = self.inner.linearise(parameters, decisions), ~decisions.first
+        inner = self.inner.linearise(parameters, decisions)
+        chosen = ~decisions.first
         return Linearisation(
             self._with_given(inner.log_probs, decisions),
             lambda weights: inner.pull(weights * chosen),
@@ -49,7 +54,8 @@ class GivenFirstAction(Policy):
 
     def pair_index(self, decisions: Decisions) -> Array:
         assert self.observation_space.count
-        index, first = self.inner.pair_index(decisions), np.flatnonzero(decisions.first)
+        index = self.inner.pair_index(decisions)
+        first = np.flatnonzero(decisions.first)
         index[first] = self.observation_space.count * len(self._given) + self.action_space.index(
             decisions.actions[first]
         )

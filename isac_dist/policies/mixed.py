@@ -16,7 +16,9 @@ class Mixed:
     """Independent given the observation. The outputs are the choices' logits, then the Gaussian's."""
 
     def __init__(self, space: Space) -> None:
-        self._space, self._choices, self._quantities = space, Softmax(space), Gaussian(space)
+        self._space = space
+        self._choices = Softmax(space)
+        self._quantities = Gaussian(space)
         self.width = self._choices.width + self._quantities.width
         self.shared = self._quantities.shared
         self.draw: Callable[..., None] = _draw

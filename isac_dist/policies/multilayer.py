@@ -20,7 +20,8 @@ class Multilayer:
     """
 
     def __init__(self, terms: Terms, hidden: list[int], width: int) -> None:
-        self._terms, self._sizes = terms, np.array([len(terms.levels), *hidden, width])
+        self._terms = terms
+        self._sizes = np.array([len(terms.levels), *hidden, width])
         self._shapes = [(b, a) for a, b in itertools.pairwise(self._sizes.tolist())]
         self.fixed = 2 * len(terms.levels)
         self.size = self.fixed + sum(b * (a + 1) for b, a in self._shapes)
@@ -28,7 +29,8 @@ class Multilayer:
         self.row: Callable[..., None] = _row
 
     def initial(self, seed: int) -> Array:
-        parameters, rng = np.zeros(self.size), np.random.default_rng(seed)
+        parameters = np.zeros(self.size)
+        rng = np.random.default_rng(seed)
         parameters[self.fixed // 2 : self.fixed] = 1
         for weights, biases in self._layers(parameters)[:-1]:
             weights[:] = rng.normal(size=weights.shape) / math.sqrt(weights.shape[1])
@@ -55,7 +57,8 @@ class Multilayer:
         def pull(slopes: Array) -> Array:
             gradient = np.zeros(self.size)
             for depth, (to_weights, to_biases) in reversed(list(enumerate(self._layers(gradient)))):
-                to_weights[:], to_biases[:] = slopes.T @ inputs[depth], slopes.sum(axis=0)
+                to_weights[:] = slopes.T @ inputs[depth]
+                to_biases[:] = slopes.sum(axis=0)
                 if depth:
                     slopes = (slopes @ layers[depth][0]) * (1 - inputs[depth] ** 2)
             return gradient
@@ -71,7 +74,8 @@ class Multilayer:
 
     def _layers(self, vector: Array) -> list[tuple[Array, Array]]:
         """Views of each layer's weights and biases."""
-        layers, start = [], self.fixed
+        layers = []
+        start = self.fixed
         for outputs, inputs in self._shapes:
             middle = start + outputs * inputs
             layers.append((vector[start:middle].reshape(outputs, inputs), vector[middle : middle + outputs]))

@@ -50,8 +50,10 @@ class Table(_FromZero):
     """A row of outputs for each observation of a finite space."""
 
     def __init__(self, space: Space, states: int, width: int) -> None:
-        self._space, self._width = space, width
-        self.size, self.footprint = states * width, width + 1
+        self._space = space
+        self._width = width
+        self.size = states * width
+        self.footprint = width + 1
         self.row: Callable[..., None] = _table_row
 
     def constants(self, parameters: Array) -> Any:
@@ -112,8 +114,10 @@ class Linear(_FromZero):
     """Weighted sums of terms. The parameters are outputs × terms, row by row."""
 
     def __init__(self, terms: Terms, width: int) -> None:
-        self._terms, self._width = terms, width
-        self.size, self.footprint = width * len(terms.levels), width + len(terms.levels)
+        self._terms = terms
+        self._width = width
+        self.size = width * len(terms.levels)
+        self.footprint = width + len(terms.levels)
         self.row: Callable[..., None] = _linear_row
 
     def constants(self, parameters: Array) -> Any:

@@ -24,7 +24,8 @@ class PiecewisePolicy(Policy):
         )
 
     def linearise(self, parameters: Array, decisions: Decisions) -> Linearisation:
-        slices, kept = self._slices(decisions), list[Linearisation]()
+        slices = self._slices(decisions)
+        kept = list[Linearisation]()
 
         def pieces() -> Iterable[Linearisation]:
             return kept or (self.piece(parameters, decisions.part(rows)) for rows in slices)

@@ -19,9 +19,12 @@ def can_stack(policy: Policy) -> bool:
 def stacked_log_probs(policy: Policy, parameters: Array, decisions: Decisions) -> Array:
     """[policies, decisions] for parameters [policies, size]. Each row is `policy.log_probs`, to the bit."""
     assert isinstance(policy, ComposedPolicy)
-    size, width, count = policy.network.size, policy.distribution.width, len(decisions.actions)
+    size = policy.network.size
+    width = policy.distribution.width
+    count = len(decisions.actions)
     terms = Terms(*policy.network.constants(parameters[0, :size])[:-1])
-    inputs, at_once = terms(decisions.observations), max(_NUMBERS_AT_ONCE // (count * width), 1)
+    inputs = terms(decisions.observations)
+    at_once = max(_NUMBERS_AT_ONCE // (count * width), 1)
     blocks = []
     for block in np.split(parameters, range(at_once, len(parameters), at_once)):
         weights = np.ascontiguousarray(block[:, :size]).reshape(len(block) * width, -1)

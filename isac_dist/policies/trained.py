@@ -56,7 +56,8 @@ class TrainedPolicy:
 
         It obeys `action_mask`, and a mask that is in the observation under that name.
         """
-        rows, space = self._rows([observation]), self.family.action_space
+        rows = self._rows([observation])
+        space = self.family.action_space
         masks = self._masks([observation], None if action_mask is None else [action_mask])
         if greedy:
             return space.restore(self.family.greedy(self.parameters, rows, masks)[0])

@@ -48,7 +48,8 @@ class TabularModel:
 
     def state_values(self, probabilities: Array, gamma: float = 1.0, steps: int | None = None) -> Array:
         """Over the next `steps` steps, or until the episode ends."""
-        moves, rewards = gamma * self.moves(probabilities), (probabilities * self.rewards).sum(axis=1)
+        moves = gamma * self.moves(probabilities)
+        rewards = (probabilities * self.rewards).sum(axis=1)
         if steps is None:
             return _solve(np.eye(len(moves)) - moves, rewards)
         if steps > 4 * len(rewards):  # Then repeated squaring is quicker.
@@ -115,7 +116,8 @@ class TabularModel:
         for steps in range(1, _MOST_PRODUCTS // transitions.size + 2):
             previous = values
             values = self.rewards + gamma * (transitions @ values.max(axis=1)).reshape(values.shape)
-            change, negligible = values - previous, 1e-13 * np.abs(values).max()
+            change = values - previous
+            negligible = 1e-13 * np.abs(values).max()
             if steps == horizon or np.abs(change).max() <= negligible:
                 return np.asarray(values)
             if never_ends and np.ptp(change) <= negligible:  # Each further step adds the same to every value.

@@ -37,7 +37,8 @@ def gridworld(slip: float = 0.0) -> Simulator:
         return _move(cell, action)
 
     cells = SIDE * SIDE
-    transitions, rewards = np.zeros((cells, 4, cells)), np.zeros((cells, 4))
+    transitions = np.zeros((cells, 4, cells))
+    rewards = np.zeros((cells, 4))
     for cell, direction in np.ndindex(cells, 4):
         arrival, reward, ended = _move(cell, direction)
         chance = slip / 4 + (1 - slip) * np.eye(4)[direction]  # That each action moves this way.

@@ -14,7 +14,8 @@ from isac_dist.policies.custom import CustomPolicy
 from isac_dist.problems.exact import TabularModel
 from isac_dist.problems.simulator import Simulator
 
-LOWEST, HIGHEST = -50, 100  # Of the stock; a backlog beyond LOWEST is lost.
+LOWEST = -50
+HIGHEST = 100  # Of the stock; a backlog beyond LOWEST is lost.
 REORDER_WIDTH, LEVEL_WIDTH = 1.0, 2.0  # How far the smooth policy blurs s and S.
 
 
@@ -36,7 +37,8 @@ def inventory(
         stock = max((level if ordered else stock) - rng.poisson(demand), LOWEST)
         return stock, -(order * ordered + holding * max(stock, 0) + backlog * max(-stock, 0)), False
 
-    stocks, levels = np.arange(LOWEST, HIGHEST + 1), np.arange(HIGHEST + 1)
+    stocks = np.arange(LOWEST, HIGHEST + 1)
+    levels = np.arange(HIGHEST + 1)
     chances = np.exp([k * math.log(demand) - demand - math.lgamma(k + 1) for k in range(len(stocks))])
     after_demand = np.tril(chances[stocks[:, None] - stocks])
     after_demand[:, 0] += 1 - after_demand.sum(axis=1)

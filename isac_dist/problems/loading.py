@@ -69,7 +69,8 @@ class Problem:
 
 def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     """As in `gymnasium.make`, the argument `max_episode_steps` sets a time limit on any simulator."""
-    found, arguments = _find(source) if isinstance(source, str) else source, dict(arguments)
+    found = _find(source) if isinstance(source, str) else source
+    arguments = dict(arguments)
     is_factory = callable(found) and not isinstance(found, gymnasium.Env)
     takes_limit = is_factory and "max_episode_steps" in inspect.signature(found).parameters
     limit = None if takes_limit else arguments.pop("max_episode_steps", None)

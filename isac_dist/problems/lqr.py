@@ -32,7 +32,8 @@ def lqr(noise: float = 0.1, effort: float = 0.1, steps: int = 50) -> Simulator:
         return rng.standard_normal(4)
 
     def step(state: Array, push: Array, rng: np.random.Generator) -> tuple[Array, float, bool]:
-        following, cost = np.empty(4), effort * (push[0] ** 2 + push[1] ** 2)
+        following = np.empty(4)
+        cost = effort * (push[0] ** 2 + push[1] ** 2)
         for i in range(4):
             following[i] = noise * rng.standard_normal() + CONTROL[i, 0] * push[0] + CONTROL[i, 1] * push[1]
             for j in range(4):
@@ -81,7 +82,9 @@ class LinearModel:
         return BestPolicy(-float(np.exp(found.fun)), np.append(found.x.round(6), [-20.0, -20.0]))
 
     def _value(self, gains: Array, variances: Array, gamma: float) -> float:
-        closed, added, moments = np.eye(5), np.zeros((5, 5)), np.eye(5)
+        closed = np.eye(5)
+        added = np.zeros((5, 5))
+        moments = np.eye(5)
         closed[:4] = np.column_stack([DYNAMICS, np.zeros(4)]) + CONTROL @ gains
         added[:4, :4] = self.noise**2 * np.eye(4) + (CONTROL * variances) @ CONTROL.T
         cost = np.diag([1.0, 1, 1, 1, self.effort * variances.sum()]) + self.effort * gains.T @ gains

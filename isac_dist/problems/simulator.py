@@ -49,7 +49,8 @@ class PlainEnv(gymnasium.Env[Any, Any]):
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
-        self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
+        self.observation_space = simulator.observation_space
+        self.action_space = simulator.action_space
         self._state: Any = None
         self._steps = 0
 

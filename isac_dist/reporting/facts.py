@@ -41,7 +41,9 @@ def gather(reader: RunReader) -> ReportData:
     initial = np.array(record.options["initial"], float)
     moved = np.abs(np.array(summary["parameters"]) - initial)
     shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
-    numbers, courses, profile = [], [initial[shown].tolist()], None
+    numbers = []
+    courses = [initial[shown].tolist()]
+    profile = None
     for row in reader.updates(len(initial)):
         details = [row.details.get(name) for name in _DETAILS]
         numbers.append([*(getattr(row, name) for name in _COLUMNS), *details, row.doubt is None])
@@ -54,7 +56,8 @@ def gather(reader: RunReader) -> ReportData:
 
 
 def _episodes(reader: RunReader) -> dict[str, Array]:
-    names, parts = ("episode", "length", "total_reward"), [np.empty((3, 0))]
+    names = ("episode", "length", "total_reward")
+    parts = [np.empty((3, 0))]
     for batch in row_stream(reader.database, "episodes", [reader.name]):
         parts.append(np.array([batch[name].to_numpy() for name in names], float))
     columns = np.hstack(parts)

@@ -80,12 +80,15 @@ def _figure(plot: Plot, drawn: list[tuple[ReportData, Style]]) -> str:
 
 
 def _result(run: ReportData, style: Style) -> dict[str, Any]:
-    summary, seconds, lengths = run.summary, run.history["seconds"], run.episodes["length"]
+    summary = run.summary
+    seconds = run.history["seconds"]
+    lengths = run.episodes["length"]
     episodes, steps = max(len(lengths), summary["episodes"]), max(int(lengths.sum()), summary["steps"])
     spent = f"{episodes:,} episodes, {steps:,} steps"
     if len(seconds):
         spent = f"{summary['iteration']:,} iterations, {spent}, {seconds[-1]:,.1f} s"
-    exact, optimum = summary.get("exact"), summary["optimum"]
+    exact = summary.get("exact")
+    optimum = summary["optimum"]
     return {
         "run": f"{run.record.algorithm} on {run.record.problem}: {run.record.status}",
         "spent": spent,

@@ -64,7 +64,8 @@ class Plot(NamedTuple):
 
     def svg(self, runs: list[tuple[ReportData, Style]]) -> bytes:
         with matplotlib.rc_context(_STYLE):
-            figure, sink = Figure(figsize=(5.4, 2.9), layout="constrained"), io.BytesIO()
+            figure = Figure(figsize=(5.4, 2.9), layout="constrained")
+            sink = io.BytesIO()
             axes = figure.add_subplot()
             for run, style in runs:
                 self.draw(axes, run, style)
@@ -96,7 +97,8 @@ def _learning(axes: Axes, run: ReportData, style: Style) -> None:
     x, value, low, high, reliable = _thinned(
         *(run.history[k] for k in (unit, "estimate", "low", "high", "reliable"))
     )
-    value, doubted = style.sign * value, reliable == 0
+    value = style.sign * value
+    doubted = reliable == 0
     _line(axes, x, value, style)
     if doubted.any():
         axes.plot(
@@ -160,7 +162,8 @@ def _by_episode(column: str) -> Callable[[Axes, ReportData, Style], None]:
 def _profile(axes: Axes, run: ReportData, style: Style) -> None:
     assert run.profile
     profile = run.profile[1]
-    offsets, values = np.array(profile["offsets"], float), style.sign * np.array(profile["values"], float)
+    offsets = np.array(profile["offsets"], float)
+    values = style.sign * np.array(profile["values"], float)
     single = len(run.summary["parameters"]) == 1 and profile.get("centre") is not None
     x = np.ravel(profile["centre"])[0] + offsets * profile.get("direction", [1])[0] if single else offsets
     middle = np.abs(offsets).argmin()

@@ -28,7 +28,8 @@ class Comparison:
 
     def check(self, episodes: Episodes) -> None:
         """Compare as many as there is time for. Raises a CompilingError at a difference."""
-        allowance, extremes = self._allowance, self._extremes(episodes)
+        allowance = self._allowance
+        extremes = self._extremes(episodes)
         others = (place for place in range(len(episodes)) if place not in extremes)
         for place in itertools.chain(extremes, others):
             if allowance.seconds <= (-Allowance.AT_ONCE if place in extremes else 0):
@@ -42,11 +43,14 @@ class Comparison:
         rows = np.array([rewards.argmax(), rewards.argmin()])
         places = np.append(np.searchsorted(episodes.offsets, rows, "right") - 1, episodes.lengths.argmax())
         values = np.array([rewards[rows[0]], -rewards[rows[1]], episodes.lengths[places[2]]])
-        broken, self._records = values > self._records, np.maximum(values, self._records)
+        broken = values > self._records
+        self._records = np.maximum(values, self._records)
         return sorted(set(places[broken].tolist()))
 
     def _compare(self, one: Episodes) -> None:
-        number, outcomes, failure = int(one.numbers[0]), [], None
+        number = int(one.numbers[0])
+        outcomes = []
+        failure = None
         try:
             for outcome in self._retrace(number, one.actions):
                 outcomes.append(outcome)

@@ -21,14 +21,17 @@ class CompiledPlayer:
         self, simulator: Simulator, streams: Streams, buffers: Buffers, opening: Sampler | None
     ) -> None:
         self._opening = opening.arguments if opening else (np.ones((1, 1)), 0, 0)
-        self._simulator, self._streams, self._buffers = simulator, streams, buffers
+        self._simulator = simulator
+        self._streams = streams
+        self._buffers = buffers
         self._loops: dict[Callable[..., None], Callable[..., None]] = {}
 
     def play(self, sampler: Sampler, first: int, count: int, steps: int) -> None:
         """Play up to `count` episodes, starting none once `steps` steps are done."""
         if sampler.function not in self._loops:
             self._loops[sampler.function] = compile_function(_loop(self._simulator, sampler.function))
-        streams, buffers = self._streams, self._buffers
+        streams = self._streams
+        buffers = self._buffers
         with refusal_explained("the simulator"):
             self._loops[sampler.function](
                 streams.rng,
@@ -41,7 +44,9 @@ class CompiledPlayer:
 
 
 def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., None]:
-    reset, step, observe = simulator.reset, simulator.step, simulator.observe or _itself
+    reset = simulator.reset
+    step = simulator.step
+    observe = simulator.observe or _itself
     given_first = simulator.first_action is not None
     time_limit = simulator.max_steps or -1
     action_at = Space.of(simulator.action_space).compilable_reader()
@@ -56,7 +61,9 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
         i = 0
         for episode in range(count):
             begin_episode(key, first + episode, rng_state, stream)
-            state, length, terminated = reset(rng), 0, False
+            state = reset(rng)
+            length = 0
+            terminated = False
             while not terminated and length != time_limit and length < longest:
                 _put(observations, i, observe(state), whole)
                 if given_first and length == 0:
@@ -65,7 +72,8 @@ def _loop(simulator: Simulator, sample: Callable[..., None]) -> Callable[..., No
                     sample(arguments[0], observations, actions, i, no_mask, stream)
                 progress[1] = i + 1
                 state, rewards[i], terminated = step(state, action_at(actions, i), rng)
-                i, length = i + 1, length + 1
+                i = i + 1
+                length = length + 1
             _put(last_observations, episode, observe(state), whole)
             lengths[episode] = length
             ends[episode, 0], ends[episode, 1] = terminated, length == time_limit and not terminated

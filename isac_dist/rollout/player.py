@@ -31,7 +31,9 @@ _Take = Callable[[], _Taken]
 class Player:
     def __init__(self, problem: Problem, policy: Policy, seed: int) -> None:
         self.streams = Streams(seed)
-        self._problem, self._policy, self._buffers = problem, policy, Buffers(problem)
+        self._problem = problem
+        self._policy = policy
+        self._buffers = Buffers(problem)
         opening = None if policy.first_action is None else policy.table_sampler(policy.first_action[None])
         self._stepped = SteppedPlayer(problem, self.streams, self._buffers, opening)
         self._compiled = self._comparison = None
@@ -89,7 +91,8 @@ class Player:
 
         It runs in Python, and observations are rounded as they would be stored.
         """
-        space, stepped = self._problem.observation_space, self._stepped
+        space = self._problem.observation_space
+        stepped = self._stepped
         row = np.empty((1, space.width), space.dtype)
         write = space.writer(row)
         self._begin(episode)
@@ -103,7 +106,8 @@ class Player:
 
     def _begin(self, episode: int, take: _Take | None = None) -> None:
         with self._lock:
-            self._first, self._take = episode, take
+            self._first = episode
+            self._take = take
             self._buffers.clear()
 
     def _stint(self, bound: _Bound, numbers: range, policy: int, compiled: CompiledPlayer | None) -> _Taken:
@@ -147,13 +151,15 @@ class Player:
         return again
 
     def _play_compiled(self, compiled: CompiledPlayer, sampler: Sampler, numbers: range) -> None:
-        buffers, began = self._buffers, time.perf_counter()
+        buffers = self._buffers
+        began = time.perf_counter()
         compiled.play(sampler, numbers.start, len(numbers), self._stint_steps)
         rate = buffers.progress[1] / (time.perf_counter() - began)
         self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, buffers.stint_rows))
 
     def _play_stepped(self, sampler_for: Callable[[bool], Sampler], numbers: range) -> None:
-        row, deadline = 0, time.perf_counter() + _STINT_SECONDS
+        row = 0
+        deadline = time.perf_counter() + _STINT_SECONDS
         for episode in numbers:
             row = self._stepped.play(sampler_for, episode, row)
             if row >= self._buffers.stint_rows or time.perf_counter() > deadline:

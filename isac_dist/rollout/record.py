@@ -58,7 +58,8 @@ class Buffers:
         if len(episodes):
             episodes = replace(episodes, log_probs=log_probs(episodes.decisions))
             if impossible := _first(episodes, ~np.isfinite(episodes.log_probs), "log_probs"):
-                episodes, fault = _cut(episodes, impossible), impossible
+                episodes = _cut(episodes, impossible)
+                fault = impossible
         if fault is None:
             return episodes, None
         whole = min(fault.error.episode - first, len(episodes))

@@ -38,11 +38,14 @@ def replay(
 
     After one step, no other is begun that is not expected to end within the `seconds`.
     """
-    taken, trace = 0, []
+    taken = 0
+    trace = []
     deadline = _Deadline(seconds)
     for i in range(len(recording.episodes)):
-        one, drift = recording.episodes.part(i, i + 1), 0.0
-        number, recorded = int(one.numbers[0]), _outcomes(one)
+        one = recording.episodes.part(i, i + 1)
+        drift = 0.0
+        number = int(one.numbers[0])
+        recorded = _outcomes(one)
         actions = one.actions[:-1] if number in recording.cut else one.actions
         scale = np.abs(recorded).max(axis=0) + 1e-12
         try:
@@ -74,7 +77,8 @@ class _Deadline:
         self._end = self._last + seconds
 
     def allows_another(self) -> bool:
-        before, self._last = self._last, working_seconds()
+        before = self._last
+        self._last = working_seconds()
         return self._last + (self._last - before) < self._end
 
 

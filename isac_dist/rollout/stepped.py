@@ -24,7 +24,9 @@ Choose = Callable[[int, Array, Array], None]
 class SteppedPlayer:
     def __init__(self, problem: Problem, streams: Streams, buffers: Buffers, opening: Sampler | None) -> None:
         """`opening` chooses the first action, if the policy does not."""
-        self._problem, self._streams, self._buffers = problem, streams, buffers
+        self._problem = problem
+        self._streams = streams
+        self._buffers = buffers
         self._opening = self._calling(opening) if opening else None
         self._action_masks = problem.action_masks
         self._is_masked: bool | None = None
@@ -46,9 +48,14 @@ class SteppedPlayer:
 
     def play(self, sampler_for: Callable[[bool], Sampler], episode: int, i: int) -> int:
         """Play one episode into the buffers from row i on, and return the next free row."""
-        buffers, stream = self._buffers, self._streams.policy
-        actions, rewards, progress = buffers.actions, buffers.rewards, buffers.progress
-        step, write, action_at = self.step, self._write, self.action_at
+        buffers = self._buffers
+        stream = self._streams.policy
+        actions = buffers.actions
+        rewards = buffers.rewards
+        progress = buffers.progress
+        step = self.step
+        write = self._write
+        action_at = self.action_at
         observation, info = self.reset(episode)
         if not isinstance(info, dict):
             raise InputError("reset must return an observation and a dict")
@@ -110,7 +117,8 @@ class SteppedPlayer:
         """`sample_from_table` in Python, which takes less time than a call into machine code does."""
         thresholds = cumulative[:, :-1].tolist()
         by_observation = dict(enumerate(thresholds, first_observation))
-        observation_at, actions = self._buffers.observations.item, self._buffers.actions[:, 0]
+        observation_at = self._buffers.observations.item
+        actions = self._buffers.actions[:, 0]
 
         def choose(i: int, mask: Array, stream: Array) -> None:
             row = by_observation.get(observation_at(i), thresholds[0])

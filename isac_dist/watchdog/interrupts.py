@@ -19,7 +19,8 @@ class Interrupts:
     def __init__(self) -> None:
         self.requested = self.overdue = False
         self._previous: dict[signal.Signals, Any] = {}
-        self._timer, self._first = threading.Timer(_GRACE_SECONDS, self._insist), threading.Lock()
+        self._timer = threading.Timer(_GRACE_SECONDS, self._insist)
+        self._first = threading.Lock()
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():

@@ -98,7 +98,8 @@ class Watch:
         return bool(0 < self._shared.call_began < time.monotonic() - LONG_SECONDS)
 
     def _step(self) -> Step | None:
-        began, episode = self._shared.step_began, self._shared.episode
+        began = self._shared.step_began
+        episode = self._shared.episode
         if not began:
             return None
         seconds = time.monotonic() - max(began, self._awake_since)
@@ -141,7 +142,8 @@ class Watch:
         return "interrupted", "the simulator would not be interrupted"
 
     def _end(self, kill: Callable[[], None], status: str, cause: str) -> None:
-        episode, attempt = self._shared.episode, self._shared.attempt
+        episode = self._shared.episode
+        attempt = self._shared.attempt
         message = f"episode {episode} failed: {cause}" if status == "failed" else cause
         record = threading.Thread(target=self._record, args=[status, message, episode, attempt, cause])
         record.start()

@@ -137,7 +137,8 @@ class Watchdog:
             self._ticked = time.monotonic()
 
     def _tick(self, thread: int) -> None:
-        episode, seconds = self._episode, time.monotonic() - self._since
+        episode = self._episode
+        seconds = time.monotonic() - self._since
         abandon = self._backstop.tick(Step(episode if episode < FIRST_CHECK else None, seconds))
         if self._error:
             if time.monotonic() - self._interrupted > _UNWINDING_SECONDS:

@@ -37,7 +37,8 @@ def add_log(
     database: Database, name: str, log: Assembled, options: Mapping[str, Any], known: Description | None
 ) -> None:
     """`known` is what a named problem adds to the description."""
-    episodes, ids = log.episodes, log.log_ids
+    episodes = log.episodes
+    ids = log.log_ids
     size = min(_STEPS_A_CHUNK, _BYTES_A_CHUNK * episodes.steps // episodes.nbytes)
     pieces = [(piece, ids and ids[at], chunk_row(name, piece)) for at, piece in episodes.pieces(size)]
     description = dict(known or {}) | log.facts.model_dump(exclude={"gamma"}) | {"optimum": None}
@@ -72,7 +73,8 @@ def copy_run(
     run = source.record()
     runs = {name: run}
     if origin := run.options.get("source"):
-        present, created = list_runs(target, origin), run.description["source"]["created"]
+        present = list_runs(target, origin)
+        created = run.description["source"]["created"]
         if origin == name or (present and present[0].created != created):
             raise InputError(
                 f"{run.name!r} learns from {origin!r}, and in {target.location} that is another run"

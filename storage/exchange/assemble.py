@@ -128,7 +128,8 @@ def _in_space(log: Log, role: str, space: Space, rows: Array) -> Array:
 
 def _last_observations(log: Log, order: Order, space: Space, observations: Array) -> Array | None:
     """The other next observations are not kept, so they must agree with the steps that follow."""
-    following, last_rows = log.numbers.get("next_observation"), order.rows[order.last_steps]
+    following = log.numbers.get("next_observation")
+    last_rows = order.rows[order.last_steps]
     if following is None or np.isnan(following).all():
         return None
     last = (

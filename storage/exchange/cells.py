@@ -41,7 +41,8 @@ class FileTable(NamedTuple):
 
 
 def log_of(table: FileTable, hints: Hints) -> Log:
-    source, place = table.source, table.place
+    source = table.source
+    place = table.place
     columns = {
         role: [part for i in places for part in _parts(Column(table.header[i], bare(table.column(i))), place)]
         for role, places in table.roles.items()

@@ -63,7 +63,8 @@ class Log:
         if not bad.any():
             return
         at, column = np.unravel_index(bad.argmax(), (len(bad), bad.size // len(bad)))
-        row, names = int(at if rows is None else rows[at]), self.names[role]
+        row = int(at if rows is None else rows[at])
+        names = self.names[role]
         value = float(self.numbers[role][row, column]) if role in self.numbers else np.nan
         texts = [c.values for c in self.categories if role.endswith(c.role) and c.entry == column]
         if role == "time":  # A date has become a rank, which would mean nothing to the user.
@@ -80,7 +81,8 @@ def cell_error(place: str, column: str, reason: str) -> InputError:
 
 
 def require_room(numbers: float, source: object) -> None:
-    needed, memory = numbers * BYTES_A_NUMBER, psutil.virtual_memory().total
+    needed = numbers * BYTES_A_NUMBER
+    memory = psutil.virtual_memory().total
     if needed > memory:
         raise InputError(
             f"importing {source} would take about {needed / 1e9:,.0f} GB of memory, and this machine has "

@@ -104,7 +104,9 @@ def _arrow_episodes(folder: Path, metadata: dict[str, Any]) -> Iterator[Episode]
 
 def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Names) -> Log:
     seen, done = (space.description for space in facts.spaces())
-    ids, parts, infos = [], [], None
+    ids = []
+    parts = []
+    infos = None
     for log_id, episode in episodes:
         infos = _infos(episode, renamed, folder) if infos is None else infos
         ids.append(log_id)

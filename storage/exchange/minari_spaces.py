@@ -39,7 +39,8 @@ def to_minari(description: SpaceDescription) -> dict[str, Any]:
         if description["type"] == "tuple":
             return {"type": "Tuple", "subspaces": parts}
         return {"type": "Dict", "subspaces": dict(zip(map(str, description["keys"]), parts, strict=True))}
-    shape, dtype = description["shape"], description["dtype"]
+    shape = description["shape"]
+    dtype = description["dtype"]
     low, high = (
         np.reshape([unbounded if x is None else x for x in description[end]], shape)
         for end, unbounded in (("low", -np.inf), ("high", np.inf))
@@ -48,7 +49,8 @@ def to_minari(description: SpaceDescription) -> dict[str, Any]:
         return {"type": "Box", "dtype": dtype, "shape": shape, "low": low.tolist(), "high": high.tolist()}
     if description["type"] == "multi-binary":
         return {"type": "MultiBinary", "n": shape[0] if len(shape) == 1 else shape}
-    start, counts = low.astype(int).tolist(), (high - low + 1).astype(int).tolist()
+    start = low.astype(int).tolist()
+    counts = (high - low + 1).astype(int).tolist()
     if description["type"] == "discrete":
         return {"type": "Discrete", "dtype": dtype, "start": start, "n": counts}
     return {"type": "MultiDiscrete", "dtype": dtype, "start": start, "nvec": counts}

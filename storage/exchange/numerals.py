@@ -38,7 +38,8 @@ def decimal_mark(columns: Sequence[tuple[str, pa.Array]], place: Place, delimite
         for mark in ".,"
     }
     if proofs["."] and proofs[","]:
-        (name, row, text), other = proofs[","], proofs["."][2]
+        (name, row, text) = proofs[","]
+        other = proofs["."][2]
         raise cell_error(place(row), name, f"{text!r} has a decimal comma, but {other!r} a decimal point")
     if not (proofs["."] or proofs[","]) and (doubt := commas or _first_match(columns, r"\.")):
         name, row, text = doubt
@@ -87,7 +88,8 @@ def parse_numbers(name: str, texts: pa.Array, place: Place, mark: str, advice: s
                 with contextlib.suppress(pa.ArrowInvalid):
                     return pointed.cast(pa.int64())
             return floats
-    distinct, values = texts.dictionary_encode(), []
+    distinct = texts.dictionary_encode()
+    values = []
     for text in distinct.dictionary.to_pylist():
         try:
             values.append(_number(text, mark))
@@ -106,10 +108,8 @@ def _number(text: str, mark: str) -> float | None:
     match = _NUMBER[mark].fullmatch(text)
     if not match or not (match["whole"] or match["fraction"]):
         raise ValueError(text)
-    whole, exponent = (
-        re.sub(r"\D", "", match["whole"]),
-        int(match["exponent"] or 0) - 2 * len(match["percent"]),
-    )
+    whole = re.sub(r"\D", "", match["whole"])
+    exponent = int(match["exponent"] or 0) - 2 * len(match["percent"])
     return float(f"{match['sign']}{whole}.{match['fraction'] or 0}e{exponent}")
 
 

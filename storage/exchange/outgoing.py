@@ -24,7 +24,8 @@ class Outgoing:
     """Gives the stored episodes a stretch at a time, each with its rows of `episodes`, and counts them."""
 
     def __init__(self, reader: RunReader) -> None:
-        self._reader, self.record = reader, reader.record()
+        self._reader = reader
+        self.record = reader.record()
         self.facts = Facts.of_run(self.record)
         self.episodes = self.steps = 0
 

@@ -59,7 +59,8 @@ def find_roles(
             roles[role] = _places(role, "date", free, source) + own
     roles = {role: places for role, places in roles.items() if places}
     if lacking := [role for role in needed if role not in roles]:
-        role, choices = lacking[0], nearest("", filter(None, header))
+        role = lacking[0]
+        choices = nearest("", filter(None, header))
         raise InputError(f"{source} has no column {role!r}; name it with --column {role}=NAME.{choices}")
     return roles
 

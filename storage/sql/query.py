@@ -33,7 +33,8 @@ class _Rescannable:
     """A stream that starts again each time DuckDB scans it, as a self-join does."""
 
     def __init__(self, start: Callable[[], pa.RecordBatchReader], faults: list[StoreError]) -> None:
-        self._start, self._faults = start, faults
+        self._start = start
+        self._faults = faults
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         stream = self._start()

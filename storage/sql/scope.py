@@ -66,7 +66,8 @@ def _narrow(select: Node, use: Node, has_episodes: bool) -> Scope:
 
 
 def _allowed(condition: Node, own: set[Column]) -> Scope:
-    kind, children = condition["type"], condition.get("children", [])
+    kind = condition["type"]
+    children = condition.get("children", [])
     if kind == "CONJUNCTION_OR":
         return [part for child in children for part in _allowed(child, own)]
     if kind == "CONJUNCTION_AND":
@@ -77,14 +78,17 @@ def _allowed(condition: Node, own: set[Column]) -> Scope:
         ends = {"GREATERTHANOREQUALTO": condition["lower"], "LESSTHANOREQUALTO": condition["upper"]}
         return _all_of([_compared(condition["input"], how, end, own) for how, end in ends.items()])
     if condition["class"] == "COMPARISON":
-        left, how, right = condition["left"], kind.removeprefix("COMPARE_"), condition["right"]
+        left = condition["left"]
+        how = kind.removeprefix("COMPARE_")
+        right = condition["right"]
         mirrored = _compared(right, _MIRRORED.get(how, how), left, own)
         return _all_of([_compared(left, how, right, own), mirrored])
     return EVERYTHING
 
 
 def _compared(left: Node, how: str, right: Node, own: set[Column]) -> Scope:
-    column, literal = _column(left), right.get("literal") or {}
+    column = _column(left)
+    literal = right.get("literal") or {}
     if column is None or column not in own:
         return EVERYTHING
     if (column[1], how, literal.get("kind")) == ("run", "EQUAL", "STRING"):

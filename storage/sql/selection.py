@@ -10,7 +10,8 @@ from isac_dist.storage.store.reader import RunReader
 
 _ROWS_AT_ONCE = 20_000
 
-_episodes, _batches = schema.episodes.c, schema.batches.c
+_episodes = schema.episodes.c
+_batches = schema.batches.c
 
 
 class Selection(NamedTuple):
@@ -31,7 +32,8 @@ def select_episodes(reader: RunReader, selection: Selection) -> pa.Table:
     query = query.where(*_planned(reader.name, *selection.bounds["iteration"]))
     if selection.last is not None:
         query = sa.select(query.order_by(_episodes.episode.desc()).limit(selection.last).subquery())
-    key, number = query.selected_columns[selection.sort], query.selected_columns.episode
+    key = query.selected_columns[selection.sort]
+    number = query.selected_columns.episode
     order = key.desc() if selection.descending else key.asc()
     query = query.order_by(order) if key is number else query.order_by(order.nulls_last(), number)
     layout = tables.layout_of(schema.episodes)

@@ -46,7 +46,8 @@ def encode_episodes(episodes: Episodes) -> bytes:
     steps = {name: _to_arrow(values) for name, values in arrays.items() if values.size}
     fields = pa.StructArray.from_arrays(list(steps.values()), list(steps))
     columns["steps"] = pa.LargeListArray.from_arrays(pa.array(episodes.offsets), fields)
-    batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
+    batch = pa.record_batch(columns)
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema, options=_WRITING) as writer:
         writer.write_batch(batch)
     return _sealed(sink.getvalue())

@@ -55,7 +55,8 @@ class Database:
 
     def __init__(self, location: Location, create: bool = False, patience: float = 0.0) -> None:
         """`patience` is for the opening alone. By default a store that is away is reported at once."""
-        self.location, self.patience = location, patience
+        self.location = location
+        self.patience = patience
         path = location.path
         if path and not path.is_file() and (path.exists() or not create):
             raise InputError(f"there is no store at {location}")
@@ -127,17 +128,22 @@ class Database:
         return FileLock(f"{self.location.path}-lock", PATIENCE, poll_interval=0.001)
 
     def _attempt(self, work: Callable[[sa.Connection], T], connect: Callable[[], Any]) -> T:
-        began, pause, told = time.monotonic(), 0.01, False
+        began = time.monotonic()
+        pause = 0.01
+        told = False
         while True:
             try:
                 with connect() as connection:
                     return work(connection)
             except sa.exc.DBAPIError as error:
-                cause, may_pass = self._explain(error.orig), _may_pass(error)
+                cause = self._explain(error.orig)
+                may_pass = _may_pass(error)
             except TimeoutError:
-                cause, may_pass = self._explain(f"another process has held it for {PATIENCE:g} s"), True
+                cause = self._explain(f"another process has held it for {PATIENCE:g} s")
+                may_pass = True
             except OSError as error:
-                cause, may_pass = self._explain(error.strerror), error.errno == errno.ENOSPC
+                cause = self._explain(error.strerror)
+                may_pass = error.errno == errno.ENOSPC
             waited = time.monotonic() - began
             if not may_pass or waited >= self.patience:
                 raise StoreError(cause)

@@ -75,6 +75,7 @@ def _started(process: Any) -> float:
 
 def this_machine() -> str:
     """Machines and containers may share a host name, but not the space in which process numbers hold."""
-    namespace, boot = Path("/proc/self/ns/pid"), Path("/proc/sys/kernel/random/boot_id")
+    namespace = Path("/proc/self/ns/pid")
+    boot = Path("/proc/sys/kernel/random/boot_id")
     space = f"{namespace.readlink()} {boot.read_text()}" if namespace.exists() and boot.exists() else ""
     return f"{socket.gethostname()} {space}".strip()

@@ -21,7 +21,8 @@ from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.records import Lease, require_name
 from isac_dist.storage.store.writer import RunWriter, add_batch, put_arrays, storable
 
-_runs, _owners = schema.runs, schema.owners
+_runs = schema.runs
+_owners = schema.owners
 
 
 def create_run(
@@ -34,7 +35,8 @@ def create_run(
     """`columns` are the run's problem, algorithm, options, budget and description."""
     if name is not None:
         require_name(name)
-    token, data = secrets.token_hex(16), codec.encode_arrays(state)
+    token = secrets.token_hex(16)
+    data = codec.encode_arrays(state)
     created = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 
     def work(connection: sa.Connection) -> Lease:
@@ -70,7 +72,8 @@ def take_over(database: Database, name: str, budget: Mapping[str, Any], offered:
 
     `offered` is the token of an owner that hands the run over. Nothing is taken from any other.
     """
-    token, first_seen = secrets.token_hex(16), None
+    token = secrets.token_hex(16)
+    first_seen = None
 
     def work(connection: sa.Connection) -> Any:
         run = connection.execute(sa.select(_runs).where(_runs.c.name == name).with_for_update()).one()
@@ -199,7 +202,8 @@ class LeaseHolder:
         self._beaten = time.monotonic()
 
     def _beat(self, connection: sa.Connection) -> bool:
-        database, lease = self._writer.database, self._writer.lease
+        database = self._writer.database
+        lease = self._writer.lease
         return liveness.beat(database, connection, lease, seconds=self.seconds, activity=self.activity)
 
 

@@ -21,12 +21,11 @@ if TYPE_CHECKING:
 _CHUNKS_AT_ONCE = 16
 _NUMBERS_AT_ONCE = 10**6
 
-_chunks, _policies = schema.chunks.c, schema.policies.c
-_RUN, _START, _STOP = (
-    sa.bindparam("run", type_=sa.Text),
-    sa.bindparam("start", type_=sa.BigInteger),
-    sa.bindparam("stop", type_=sa.BigInteger),
-)
+_chunks = schema.chunks.c
+_policies = schema.policies.c
+_RUN = sa.bindparam("run", type_=sa.Text)
+_START = sa.bindparam("start", type_=sa.BigInteger)
+_STOP = sa.bindparam("stop", type_=sa.BigInteger)
 _CHUNK_AT_START = sa.select(sa.func.max(_chunks.first_episode)).where(
     _chunks.run == _RUN, _chunks.first_episode <= _START
 )
@@ -72,7 +71,8 @@ def list_runs(database: Database, name: str | None = None) -> list[RunRecord]:
 
 def missing(connection: sa.Connection, run: str, numbers: range) -> list[range]:
     """The stretches of these episodes that are not stored."""
-    gaps, start = [], numbers.start
+    gaps = []
+    start = numbers.start
     for first, count in connection.execute(_OVERLAPPING, _span(run, numbers)):
         gaps.append(range(start, first))
         start = first + count
@@ -81,7 +81,8 @@ def missing(connection: sa.Connection, run: str, numbers: range) -> list[range]:
 
 class RunReader:
     def __init__(self, database: Database, name: str) -> None:
-        self.database, self.name = database, name
+        self.database = database
+        self.name = name
 
     def record(self) -> RunRecord:
         if self.name.isprintable() and (found := list_runs(self.database, self.name)):
@@ -142,7 +143,8 @@ class RunReader:
         """The same, with small chunks joined up to about `size` bytes, for readers that pay by the piece."""
         from isac_dist.core.episodes import Episodes
 
-        parts, held = list[Episodes](), 0
+        parts = list[Episodes]()
+        held = 0
         for chunk in self.chunks(numbers):
             if (
                 held >= size
@@ -150,7 +152,8 @@ class RunReader:
                 or (parts and chunk.numbers[0] != parts[-1].numbers[-1] + 1)
             ):
                 yield Episodes.join(parts)
-                parts, held = [], 0
+                parts = []
+                held = 0
             parts.append(chunk)
             held += chunk.nbytes
         if parts:

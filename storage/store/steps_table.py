@@ -15,7 +15,8 @@ from isac_dist.storage.store.records import ALL_EPISODES
 
 _STEPS_AT_ONCE = 50_000  # So that a run's own writes never wait long.
 
-_runs, _steps = schema.runs.c, schema.steps.c
+_runs = schema.runs.c
+_steps = schema.steps.c
 
 
 def add(connection: sa.Connection, run: str, episodes: Episodes) -> None:

@@ -37,7 +37,8 @@ def runs_table(runs: Sequence[RunRecord]) -> pa.Table:
 def row_stream(database: Database, name: str, runs: Spans | Sequence[str]) -> pa.RecordBatchReader:
     """The rows of one of the ROW_TABLES for these runs, in order."""
     table = schema.metadata.tables[name]
-    key, layout = table.primary_key.columns[1], layout_of(table)
+    key = table.primary_key.columns[1]
+    layout = layout_of(table)
     columns = [sa.cast(c, sa.Text).label(c.name) if c.name == "details" else c for c in table.c]
     spans = runs if isinstance(runs, Mapping) else {run: [ALL_EPISODES] for run in runs}
     size = _ROWS_AT_ONCE if name == "episodes" else 500

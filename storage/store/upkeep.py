@@ -12,7 +12,10 @@ from isac_dist.storage.store.database import Database, StoreError
 from isac_dist.storage.store.reader import RunReader, list_runs
 from isac_dist.storage.store.records import RunRecord
 
-_runs, _chunks, _steps, _episodes = schema.runs.c, schema.chunks.c, schema.steps.c, schema.episodes.c
+_runs = schema.runs.c
+_chunks = schema.chunks.c
+_steps = schema.steps.c
+_episodes = schema.episodes.c
 
 
 def delete_run(database: Database, run: RunRecord) -> None:

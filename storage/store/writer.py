@@ -23,7 +23,8 @@ _MESSAGE_LENGTH = 10_000  # An exception's text may hold a whole log.
 
 _RUN = sa.bindparam("run", type_=sa.Text)
 _LEASE = sa.select(schema.runs.c.epoch, schema.runs.c.token).where(schema.runs.c.name == _RUN)
-_SHARED_LEASE, _SOLE_LEASE = _LEASE.with_for_update(read=True), _LEASE.with_for_update()
+_SHARED_LEASE = _LEASE.with_for_update(read=True)
+_SOLE_LEASE = _LEASE.with_for_update()
 _episodes = schema.episodes.c
 _ANY_STORED = sa.exists().where(
     _episodes.run == _RUN,
@@ -49,7 +50,8 @@ _SET_ARRAYS = schema.arrays.update().where(
 
 class RunWriter:
     def __init__(self, database: Database, lease: Lease) -> None:
-        self.database, self.lease = database, lease
+        self.database = database
+        self.lease = lease
 
     def write(self, work: Callable[[sa.Connection], T], alone: bool = False) -> T:
         """One transaction, refused unless the lease is current. `alone` also waits out the run's others."""
@@ -83,7 +85,8 @@ class RunWriter:
 
     def commit(self, row: Iteration, state: Mapping[str, Array], plan: Plan | None) -> Batch | None:
         """Record an update and, unless it is partial, the new state and the next batch, which is returned."""
-        run, data = self.lease.run, codec.encode_arrays(state)
+        run = self.lease.run
+        data = codec.encode_arrays(state)
 
         def work(connection: sa.Connection) -> Batch | None:
             key = {"run": run, "iteration": row.iteration}
@@ -131,7 +134,8 @@ class RunWriter:
         return row
 
     def _chunk_writing(self, episodes: Episodes, iteration: int | None) -> Callable[[sa.Connection], None]:
-        run, first = self.lease.run, int(episodes.numbers[0])
+        run = self.lease.run
+        first = int(episodes.numbers[0])
         numbers = range(first, first + len(episodes))
         whole = chunk_row(run, episodes)  # Compressed before the lock is taken.
 

@@ -85,7 +85,8 @@ def import_(
     }
     with stdout_to_stderr():
         added = isac.import_run(path, name=name, store=store, run=run, steps_table=steps_table, **options)
-    summary, description = added.summary(), added.record().description
+    summary = added.summary()
+    description = added.record().description
     result: dict[str, Any] = {key: summary.get(key) for key in ("name", "status", "episodes", "steps")}
     result |= {key: description.get(key) for key in ("observation_space", "action_space", "time_limit")}
     result["categories"] = description.get("categories", [])

@@ -30,7 +30,8 @@ class GradientLearner(Learner):
     """It has no critic, but takes a critic's options so that one command serves to compare the two."""
 
     def __init__(self, task: Task) -> None:
-        self._task, self._options = task, task.options
+        self._task = task
+        self._options = task.options
         task.policy.checked(task.options.initial, "initial")
 
     @staticmethod

@@ -54,7 +54,8 @@ class TdData:
 
     @cached_property
     def log_ratios(self) -> Array:
-        episodes, mixed = self.episodes, self.task.options.ratios == "mixture"
+        episodes = self.episodes
+        mixed = self.task.options.ratios == "mixture"
         behaviour = self.window.mixture_log_probs() if mixed else episodes.log_probs
         if np.isnan(behaviour).any():
             raise InputError(
@@ -91,7 +92,9 @@ class TdData:
 
     def check(self, values: Array) -> Check:
         """From the TD errors of each step's learned value, weighted by the product of ratios."""
-        episodes, gamma, offsets = self.episodes, self.task.options.gamma, self.episodes.offsets
+        episodes = self.episodes
+        gamma = self.task.options.gamma
+        offsets = self.episodes.offsets
         whole = td.corrections(
             self.ratios, episodes.decisions.first * self.ratios, offsets, self.task.options.end_after
         )

@@ -25,21 +25,27 @@ class DistributionMethod:
     """The state holds only counts, so it does not grow with the episodes."""
 
     def __init__(self, task: Task, target: Array) -> None:
-        policy, options = task.policy, task.options
+        policy = task.policy
+        options = task.options
         if policy.pairs is None:
             raise InputError(f"the method distribution needs at most {MAX_PAIRS:,} observation-action pairs")
         if options.end_correction:
             raise InputError("the method distribution has no product of ratios for --end-correction to bound")
-        self._task, self._target, self._table = task, target, policy.table(target)
+        self._task = task
+        self._target = target
+        self._table = policy.table(target)
         self._states, self._actions = self._table.shape
-        self._size, self._every = self._table.size, policy.pairs.part(slice(self._table.size))
+        self._size = self._table.size
+        self._every = policy.pairs.part(slice(self._table.size))
         self._horizon = min(filter(None, (task.time_limit, options.end_after)), default=None)
         self._features: Matrix = None
 
     def __call__(self, state: State, data: TdData) -> Update:
-        options, counts = self._task.options, self._counted(state, data)
+        options = self._task.options
+        counts = self._counted(state, data)
         assert options.lambda_ is not None
-        totals, choices = counts["totals"], counts["choices"]
+        totals = counts["totals"]
+        choices = counts["choices"]
         # An action never tried in a state is left out; the target's others there share its probability.
         tried = choices * (totals[_VISITS] > 0).reshape(choices.shape)
         covered = tried.sum(axis=1)
@@ -63,17 +69,17 @@ class DistributionMethod:
         )
 
     def _counted(self, state: State, data: TdData) -> State:
-        policy, episodes = self._task.policy, data.episodes
+        policy = self._task.policy
+        episodes = data.episodes
         seen = policy.observation_space.index(episodes.observations)
-        pairs, lasts = (
-            seen * self._actions + policy.action_space.index(episodes.actions),
-            episodes.offsets[1:] - 1,
-        )
+        pairs = seen * self._actions + policy.action_space.index(episodes.actions)
+        lasts = episodes.offsets[1:] - 1
         summed = None, episodes.rewards, episodes.rewards**2, episodes.decisions.first
         totals = state.get("totals", 0) + np.stack([np.bincount(pairs, each, self._size) for each in summed])
         # A step that only met the time limit led somewhere, like any other.
         timed_out = ~episodes.terminated & (episodes.lengths >= (self._task.time_limit or np.inf))
-        following, goes_on = np.roll(seen, -1), np.ones(episodes.steps)
+        following = np.roll(seen, -1)
+        goes_on = np.ones(episodes.steps)
         following[lasts] = np.where(timed_out, policy.observation_space.index(episodes.last_observations), 0)
         goes_on[lasts] = timed_out
         begun = np.flatnonzero(data.restarts * (episodes.times < (self._horizon or np.inf)))
@@ -98,7 +104,8 @@ class DistributionMethod:
         chain = Chain(moves, rewards, starts.sum(axis=0))
         if self._horizon is None:
             return chain
-        longest, begun = chain._replace(rewards=np.ones(self._size)).values().max(), starts.tocoo()
+        longest = chain._replace(rewards=np.ones(self._size)).values().max()
+        begun = starts.tocoo()
         if begun.data @ np.exp((begun.row - self._horizon) / longest) < _NEGLIGIBLE:
             return chain
         if self._horizon * self._size > _TIMED_NUMBERS:
@@ -124,7 +131,9 @@ class DistributionMethod:
         self, chain: Chain, totals: Array, arrivals: Matrix, to_pairs: Matrix, learned: Array
     ) -> tuple[Check, Array]:
         """The chain's own value at the start, with its variance by the delta method; and its visits."""
-        gamma, given, counts = self._task.options.gamma, self._task.policy.first_action, totals[_VISITS]
+        gamma = self._task.options.gamma
+        given = self._task.policy.first_action
+        counts = totals[_VISITS]
         first = _first_states(totals, self._states)
         starts = np.zeros_like(chain.starts)
         np.atleast_2d(starts)[0] = first @ to_pairs if given is None else np.outer(first, given).ravel()

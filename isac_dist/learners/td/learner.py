@@ -35,7 +35,8 @@ class TdLearner(Learner):
     )
 
     def __init__(self, task: Task) -> None:
-        self._task, self._options = task, task.options
+        self._task = task
+        self._options = task.options
         self._target = task.policy.checked(task.options.target, "target")
         self._behaviours = task.behaviours("behaviour")
         self._features = task_features(task)
@@ -53,7 +54,8 @@ class TdLearner(Learner):
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
-        options, space = task.options, task.policy.observation_space
+        options = task.options
+        space = task.policy.observation_space
         if task.policy.action_space.count is None:
             raise InputError("td needs discrete actions")
         if options.target is None:
@@ -86,7 +88,8 @@ class TdLearner(Learner):
         return {"parameters": self._initial, "updates": np.array(0), "scale": np.array(0.0)}
 
     def plan(self, state: State) -> Plan:
-        options, updates = self._options, int(state["updates"])
+        options = self._options
+        updates = int(state["updates"])
         assert options.batch
         if options.source:
             return Plan(options.batch, None)
@@ -102,7 +105,8 @@ class TdLearner(Learner):
         if "centre" not in state:
             state = {**state, **dict(zip(("centre", "spread"), typical(episodes.observations), strict=True))}
         if not self._scaled:
-            self._features, self._scaled = task_features(self._task, state), True
+            self._features = task_features(self._task, state)
+            self._scaled = True
         data = TdData(self._task, window, episodes, self._features, self._target, self._restart)
         scale = max(run_sums(np.abs(episodes.rewards), episodes.offsets).max(), float(state["scale"]))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -126,7 +130,8 @@ class TdLearner(Learner):
 
     def _to_learn(self, state: State, window: Window) -> Episodes:
         """Sums take each episode once, unless its ratios against the mixture change as the window moves."""
-        options, episodes = self._options, window.episodes
+        options = self._options
+        episodes = window.episodes
         if options.method in methods.INCREMENTAL or (
             options.ratios == "mixture" and options.method != "distribution"
         ):
@@ -155,8 +160,10 @@ class TdLearner(Learner):
         else:  # The starts of all episodes so far, as a running sum of their features.
             first = episodes.offsets[:-1][episodes.numbers >= state.get("next", 0)][:_CHECKED_STARTS]
             features = self._at_start(episodes.observations[first], episodes.masks[first])
-            total, count = state.get("begun", 0) + features.sum(axis=0), state.get("begins", 0) + len(first)
-            value, noise = total @ weights / count, (features @ weights).var() / count
+            total = state.get("begun", 0) + features.sum(axis=0)
+            count = state.get("begins", 0) + len(first)
+            value = total @ weights / count
+            noise = (features @ weights).var() / count
             sums = {"begun": total, "begins": np.array(count)}
         stderr = math.sqrt(np.square(check.gap) + check.variance + noise)
         played = int(episodes.numbers[-1]) + 1
@@ -166,10 +173,8 @@ class TdLearner(Learner):
         """For each first observation, the features that the target's first action has on average."""
         policy = self._task.policy
         every = policy.every_action(observations, masks, True)
-        actions, chances = (
-            policy.action_space.index(every.actions),
-            np.exp(policy.log_probs(self._target, every)),
-        )
+        actions = policy.action_space.index(every.actions)
+        chances = np.exp(policy.log_probs(self._target, every))
         places = np.arange(len(actions)).reshape(len(observations), -1)
         features = self._features.function(every.observations, actions, np.zeros_like(actions))
         return sparse_rows(places, chances, len(actions)) @ features

@@ -22,7 +22,8 @@ _PAPERS_STEP_SIZE = 2.0**-12
 
 
 def make_method(task: Task, target: Array) -> Callable[[State, TdData], Update]:
-    options, method = task.options, task.options.method
+    options = task.options
+    method = task.options.method
     if options.restart != "start" and method in ("naive", "uncorrected", "ordinary", "weighted"):
         raise InputError(f"the method {method} takes no restart weights")
     if method == "on-policy" and options.source:
@@ -41,7 +42,9 @@ def make_method(task: Task, target: Array) -> Callable[[State, TdData], Update]:
 
 def _incremental(options: Options, state: State, data: TdData) -> Update:
     assert options.lambda_ is not None
-    corrected, offsets, order = data.corrected, data.episodes.offsets, np.arange(len(data.episodes))
+    corrected = data.corrected
+    offsets = data.episodes.offsets
+    order = np.arange(len(data.episodes))
     if options.method == "naive":
         corrected = corrected.naive(offsets)
     elif options.method == "uncorrected":

@@ -28,8 +28,11 @@ def suits(sample: Sample) -> bool:
 
 class CountedModel:
     def __init__(self, sample: Sample, places: Array) -> None:
-        self._sample, choices, episodes = sample, sample.choices, sample.episodes
-        decisions, situations = len(choices), choices.situation_count
+        self._sample = sample
+        choices = sample.choices
+        episodes = sample.episodes
+        decisions = len(choices)
+        situations = choices.situation_count
         steps, offsets = episodes.steps_of(places)
         taken = choices.index[steps]
         pooling = sparse.vstack(
@@ -62,7 +65,9 @@ class CountedModel:
         )
 
     def __call__(self, target: Target) -> Values:
-        sample, choices, episodes = self._sample, self._sample.choices, self._sample.episodes
+        sample = self._sample
+        choices = self._sample.choices
+        episodes = self._sample.episodes
         states, actions = self._solve(target)
         limit = sample.time_limit or 0
         first = states[-1] + max(limit + 1 - len(states), 0) * (states[-1] - states[-2])
@@ -81,7 +86,8 @@ class CountedModel:
 
         Without a time limit there is only stage 1, which has any number left.
         """
-        count, limit = len(self._usual), self._sample.time_limit
+        count = len(self._usual)
+        limit = self._sample.time_limit
         chances = np.concatenate([target.probabilities, target.remainder, [1.0]])
         where = (
             np.append(target.sample.choices.situations, np.arange(count)),
@@ -106,13 +112,17 @@ class CountedModel:
 def _iterate(stages: Array, chances: Array, columns: Array, edges: Array, rewards: Array, most: int) -> int:
     """Dynamic programming, until each stage adds what the one before added. Returns the last stage."""
     for stage in range(1, most + 1):
-        now, before = stages[stage % len(stages)], stages[(stage - 1) % len(stages)]
-        earlier, bend, scale = stages[max(stage - 2, 0) % len(stages)], 0.0, 0.0
+        now = stages[stage % len(stages)]
+        before = stages[(stage - 1) % len(stages)]
+        earlier = stages[max(stage - 2, 0) % len(stages)]
+        bend = 0.0
+        scale = 0.0
         for state in range(len(rewards)):
             total = rewards[state]
             for entry in range(edges[state], edges[state + 1]):
                 total += chances[entry] * before[columns[entry]]
-            bend, scale = max(bend, abs(total - 2 * before[state] + earlier[state])), max(scale, abs(total))
+            bend = max(bend, abs(total - 2 * before[state] + earlier[state]))
+            scale = max(scale, abs(total))
             now[state] = total
         if stage > 1 and bend <= 1e-14 * scale:
             return stage
@@ -133,7 +143,9 @@ def _fill(
     """`states` and `actions` have V and Q for each decision."""
     for episode in places:
         steps = slice(offsets[episode], offsets[episode + 1])
-        taken, earned, results = index[steps], rewards[steps], residuals[steps]
+        taken = index[steps]
+        earned = rewards[steps]
+        results = residuals[steps]
         for t in range(len(taken)):
             results[t] = discounts[t] * (earned[t] - actions[taken[t]])
         for t in range(1, len(taken)):
@@ -157,9 +169,13 @@ def _fill_timed(
     """Past the last stage, each further step left adds as much as that stage did."""
     for episode in places:
         for step in range(offsets[episode], offsets[episode + 1]):
-            t, row, situation = step - offsets[episode], rows[index[step]], situations[index[step]]
+            t = step - offsets[episode]
+            row = rows[index[step]]
+            situation = situations[index[step]]
             stage = min(limit - t, len(states) - 1)
-            action, state, beyond = actions[stage, row], states[stage, situation], limit - t - stage
+            action = actions[stage, row]
+            state = states[stage, situation]
+            beyond = limit - t - stage
             if beyond:
                 action += beyond * (action - actions[stage - 1, row])
                 state += beyond * (state - states[stage - 1, situation])

@@ -27,7 +27,9 @@ class Basis:
     """Features on a sample's steps and starts."""
 
     def __init__(self, sample: Sample, source: Any) -> None:
-        self.sample, space, seen = sample, sample.observation_space, sample.episodes.observations
+        self.sample = sample
+        space = sample.observation_space
+        seen = sample.episodes.observations
         context = Context(space, sample.time_limit, *typical(seen[:: len(seen) // 100_000 + 1]))
         self.features = make_features(source or evaluation_features(space, sample.time_limit), context)
 
@@ -73,7 +75,8 @@ class StateValues:
         self._others = basis.at_start(basis.sample.starts.others.observations)
 
     def __call__(self, target: Target) -> Values:
-        sample, episodes = target.sample, target.sample.episodes
+        sample = target.sample
+        episodes = target.sample.episodes
         ones = np.ones(len(self._steps))
         ratios = np.exp(np.minimum(target.log_ratios[self._steps], 0.5 * np.log(len(ones)) + 1))
         steps = lstd.Transitions(self._matrix, episodes.rewards[self._steps], self._offsets)
@@ -95,7 +98,8 @@ class ActionValues:
     """Q by least-squares TD(0), with weights of its own for each action. It needs no logged probabilities."""
 
     def __init__(self, basis: Basis, places: Array) -> None:
-        self._basis, count = basis, basis.sample.action_space.count
+        self._basis = basis
+        count = basis.sample.action_space.count
         if count is None or count * basis.features.size > MAX_FEATURES:
             raise InputError(
                 "without the actions' probabilities, direct needs discrete actions, and at most "
@@ -107,7 +111,8 @@ class ActionValues:
         self._taken = _for_each_action(self._matrix, taken[:, None] == np.arange(count))
 
     def __call__(self, target: Target) -> Values:
-        sample, episodes = target.sample, target.sample.episodes
+        sample = target.sample
+        episodes = target.sample.episodes
 
         def expected(matrix: Matrix, observations: Array, masks: Array, first: Any) -> Matrix:
             chances = target.policy.probabilities(target.parameters, observations, masks, first)

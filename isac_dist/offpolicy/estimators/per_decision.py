@@ -26,7 +26,9 @@ class StepWeights:
 
     def __init__(self, scaled: Array, offsets: Array, log_last: Array, log_scales: Array | float = 0) -> None:
         """The weights at time t are `scaled` × exp(log_scales[t]); each episode's last is exp(log_last)."""
-        self._scaled, self._offsets, self._last = scaled, offsets, log_last
+        self._scaled = scaled
+        self._offsets = offsets
+        self._last = log_last
         self._ended = _log_ended(log_last, offsets)
         ended = np.exp(self._ended - log_scales)
         self._totals = _by_time(scaled, offsets, len(ended)) + ended
@@ -45,7 +47,8 @@ class StepWeights:
         """Σₜ Σᵢ wᵢₜ xᵢₜ / Σᵢ wᵢₜ, and each episode's share of its error, by the delta method."""
         means = _products_by_time(self._scaled, terms, self._offsets, len(self._totals)) / self._totals
         influence = _centred(self._scaled, terms, self._offsets, means, 1 / self._totals)
-        later, lengths = _later(means * self._ended_share, self._ended), np.diff(self._offsets)
+        later = _later(means * self._ended_share, self._ended)
+        lengths = np.diff(self._offsets)
         return float(means.sum()), influence - np.exp(self._last - self._ended[lengths]) * later[lengths]
 
 
@@ -54,8 +57,11 @@ def products(target: Array, index: Array, behaviour: Array, offsets: Array) -> A
     """For each step, the product of its episode's ratios so far. The target's part is `target[index]`."""
     results = np.empty(len(index))
     for episode in range(len(offsets) - 1):
-        steps, weight = slice(offsets[episode], offsets[episode + 1]), 1.0
-        taken, below, own = index[steps], behaviour[steps], results[steps]
+        steps = slice(offsets[episode], offsets[episode + 1])
+        weight = 1.0
+        taken = index[steps]
+        below = behaviour[steps]
+        own = results[steps]
         for t in range(len(own)):
             own[t] = weight = weight * (target[taken[t]] / below[t])
             if weight < 1e-290:  # Subnormal numbers are slow.
@@ -68,7 +74,8 @@ def products(target: Array, index: Array, behaviour: Array, offsets: Array) -> A
 def _log_ended(last: Array, offsets: Array) -> Array:
     """For each time, the logarithm of the total weight of the episodes that have ended before it."""
     lengths = offsets[1:] - offsets[:-1]
-    peaks, sums = np.full(lengths.max() + 1, _LOWEST), np.zeros(lengths.max() + 1)
+    peaks = np.full(lengths.max() + 1, _LOWEST)
+    sums = np.zeros(lengths.max() + 1)
     for episode in range(len(last)):
         peaks[lengths[episode]] = max(peaks[lengths[episode]], last[episode])
     for episode in range(len(last)):
@@ -80,14 +87,16 @@ def _log_ended(last: Array, offsets: Array) -> Array:
 
 @kernel
 def _below_peaks(log_prefixes: Array, offsets: Array, ended: Array) -> tuple[Array, Array]:
-    peaks, shifted = ended.copy(), np.empty(len(log_prefixes))
+    peaks = ended.copy()
+    shifted = np.empty(len(log_prefixes))
     for episode in range(len(offsets) - 1):
         own = log_prefixes[offsets[episode] : offsets[episode + 1]]
         for t in range(len(own)):
             peaks[t] = max(peaks[t], own[t])
     for episode in range(len(offsets) - 1):
         steps = slice(offsets[episode], offsets[episode + 1])
-        own, results = log_prefixes[steps], shifted[steps]
+        own = log_prefixes[steps]
+        results = shifted[steps]
         for t in range(len(own)):
             results[t] = own[t] - peaks[t]
     return shifted, peaks
@@ -119,7 +128,9 @@ def _centred(weights: Array, terms: Array, offsets: Array, means: Array, scales:
     sums = np.empty(len(offsets) - 1)
     for episode in range(len(sums)):
         steps = slice(offsets[episode], offsets[episode + 1])
-        left, right, total = weights[steps], terms[steps], 0.0
+        left = weights[steps]
+        right = terms[steps]
+        total = 0.0
         for t in range(len(left)):
             total += left[t] * scales[t] * (right[t] - means[t])
         sums[episode] = total

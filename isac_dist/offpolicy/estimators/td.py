@@ -55,7 +55,8 @@ def sweep(
     order: Array,
 ) -> Array:
     """The weights after Figure 1 has been applied to the episodes in `order`, each with its step size."""
-    matrix, weights = steps.features, weights.astype(float)
+    matrix = steps.features
+    weights = weights.astype(float)
     arrays = matrix.data, matrix.indices, matrix.indptr, steps.rewards, steps.offsets, *corrected[:2]
     _sweep(weights, order, step_sizes, float(gamma), float(lambda_), *arrays)
     return weights
@@ -82,7 +83,8 @@ def look_ahead(corrected: Corrections, lambda_: float) -> Array:
 @kernel
 def accumulate_back(terms: Array, carries: Array) -> Array:
     """xₜ = termsₜ + carriesₜ xₜ₊₁. A carry of zero ends the sum, even an infinite one."""
-    totals, total = np.empty(len(terms)), 0.0
+    totals = np.empty(len(terms))
+    total = 0.0
     for t in range(len(terms) - 1, -1, -1):
         totals[t] = total = terms[t] + (carries[t] * total if carries[t] != 0 else 0.0)
     return totals
@@ -92,11 +94,9 @@ def accumulate_back(terms: Array, carries: Array) -> Array:
 def _corrections(
     ratios: Array, restarts: Array, offsets: Array, longest: int, largest: float
 ) -> tuple[Array, Array, Array]:
-    emphasis, next_ratios, continues = (
-        np.zeros(len(ratios)),
-        np.zeros(len(ratios)),
-        np.zeros(len(ratios), np.bool_),
-    )
+    emphasis = np.zeros(len(ratios))
+    next_ratios = np.zeros(len(ratios))
+    continues = np.zeros(len(ratios), np.bool_)
     for episode in range(len(offsets) - 1):
         start = offsets[episode]
         emphasis[start] = restarts[start]
@@ -104,7 +104,9 @@ def _corrections(
             following = ratios[t] * emphasis[t - 1] + restarts[t]
             if following > largest:
                 break
-            emphasis[t], next_ratios[t - 1], continues[t - 1] = following, ratios[t], True
+            emphasis[t] = following
+            next_ratios[t - 1] = ratios[t]
+            continues[t - 1] = True
     return emphasis, next_ratios, continues
 
 
@@ -133,7 +135,8 @@ def _sweep(
             for entry in range(edges[t], edges[t + 1]):
                 value += values[entry] * weights[columns[entry]]
             error = rewards[t] - value + gamma * next_ratios[t] * (next_value + lambda_ * error)
-            errors[t - start], next_value = error, value
+            errors[t - start] = error
+            next_value = value
         for t in range(start, stop):
             if emphasis[t] != 0:
                 increment = step_sizes[place] * emphasis[t] * errors[t - start]

@@ -43,7 +43,9 @@ def chain_system(chain: Chain, features: Matrix, gamma: float, lambda_: float) -
     counts it is solved for instead, so no product of ratios appears.
     """
     rows = sparse.csr_array(features)
-    visits, dense, carries = chain.visits(), rows.toarray(), gamma * lambda_ * chain.moves
+    visits = chain.visits()
+    dense = rows.toarray()
+    carries = gamma * lambda_ * chain.moves
     errors = np.column_stack([gamma * (chain.moves @ dense) - dense, chain.rewards])
     if visits.ndim == 1:
         return np.asarray(rows.T @ (visits[:, None] * sum_of_powers(carries, errors)))

@@ -47,7 +47,8 @@ def tail_index(log_weights: Array, ess: float) -> float:
 
 def overlap_doubt(target: Target, log_weights: Array, ess: float, tail: float) -> str | None:
     """The first reason why the episodes cannot speak for this target."""
-    sample, independent = target.sample, int(target.sample.clusters.max()) + 1
+    sample = target.sample
+    independent = int(target.sample.clusters.max()) + 1
     untaken = _untaken_actions if sample.choices.finite else _lost_probability
     if reason := untaken(target, ess):
         return reason
@@ -80,7 +81,8 @@ def _untaken_actions(target: Target, ess: float) -> str | None:
     """On finite spaces, from how often the target would take an action where no stored step did."""
     if target.remainder.max() < 1e-9:
         return None
-    choices, episodes = target.sample.choices, target.sample.episodes
+    choices = target.sample.choices
+    episodes = target.sample.episodes
     weights = target.step_weights.normalised(episodes.times)
     arrivals = np.where(episodes.decisions.first, 1 / len(episodes), np.roll(weights, 1))
     rates = target.remainder * np.bincount(choices.situations, np.bincount(choices.index, arrivals))

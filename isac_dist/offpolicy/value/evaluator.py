@@ -54,7 +54,10 @@ class Evaluator:
         lambda_: float = 1.0,
         background: Sequence[Source] = (),
     ) -> None:
-        self._sample, self._policy, self._features, self._lambda = sample, policy, features, lambda_
+        self._sample = sample
+        self._policy = policy
+        self._features = features
+        self._lambda = lambda_
         self._background = Background(sample, background)
         self._whole = self._background.whole
         self._on_whole = functools.lru_cache(1)(self._target_on_whole)
@@ -104,7 +107,8 @@ class Evaluator:
             own = check.stderr
         else:
             result = self._isac(target)
-            value, stderr = result.value, self._stderr(result)
+            value = result.value
+            stderr = self._stderr(result)
             own = stderr
         gap = abs(value - check.value)
         biased = gap > 2 * math.hypot(check.margin, 2 * own)
@@ -164,13 +168,13 @@ class Evaluator:
 
         Each half of the episodes is judged by the critic of the other, or its residuals would look too small.
         """
-        sample, whole, background = self._sample, self._whole, self._background
+        sample = self._sample
+        whole = self._whole
+        background = self._background
         starts = sample.starts
-        residuals, own, others = (
-            np.empty(whole.episodes.steps),
-            np.empty(len(whole)),
-            0 * starts.others.probabilities,
-        )
+        residuals = np.empty(whole.episodes.steps)
+        own = np.empty(len(whole))
+        others = 0 * starts.others.probabilities
         for half, (critic, inside) in enumerate(self._halves):
             values = critic(self._on_whole(target))
             assert values.fill
@@ -181,7 +185,8 @@ class Evaluator:
         # Only an episode's own start adds noise, so spare resets and a stated distribution take some out.
         removed = (1 - starts.own_weight * len(sample)) * own
         totals = run_sums(residuals, whole.episodes.offsets) + own - removed if background.episodes else None
-        own, removed = own[background.episodes :], removed[background.episodes :]
+        own = own[background.episodes :]
+        removed = removed[background.episodes :]
         start = self._start_value(own, others)
         correction, influence = average(residuals[background.steps :])
         of_spare_resets = starts.own_weight**2 * float(((others - start) ** 2).sum())
@@ -215,7 +220,8 @@ class Evaluator:
 
     def _critic(self, places: Array) -> Critic:
         """Fitted to the background, and to these of the sample's episodes."""
-        whole, places = self._whole, self._with_background(places)
+        whole = self._whole
+        places = self._with_background(places)
         if self._features is None and counted.suits(whole):
             return counted.CountedModel(whole, places)
         return (StateValues if whole.has_probabilities else ActionValues)(self._basis, places)
@@ -255,7 +261,8 @@ class Evaluator:
 
     @functools.cached_property
     def _isac_parts(self) -> tuple[Systems, StartFeatures]:
-        sample, features = self._sample, self._basis.features
+        sample = self._sample
+        features = self._basis.features
         window = Window(self._policy, len(sample))
         window.extend(sample.episodes, {})
         systems = window_systems(window, Lstd(features, sample.gamma, self._lambda))

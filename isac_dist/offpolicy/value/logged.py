@@ -21,7 +21,8 @@ _SINGLY = 32  # Up to this many parameters are tested one by one.
 
 def contradiction(sample: Sample) -> str | None:
     """Takes for q a policy that always takes one action, or stays within one stretch of a single number."""
-    space, episodes = sample.action_space, sample.episodes
+    space = sample.action_space
+    episodes = sample.episodes
     if space.count is not None:
         actions, cells = np.unique(episodes.actions, axis=0, return_inverse=True)
         sizes = np.ones(len(actions))
@@ -29,14 +30,16 @@ def contradiction(sample: Sample) -> str | None:
         actions, cells, sizes = _stretches(episodes.actions[:, 0].astype(float))
     else:
         return None
-    cells, steps = cells.ravel(), episodes.steps
+    cells = cells.ravel()
+    steps = episodes.steps
     ratios = np.exp(np.minimum(-episodes.log_probs, _LARGEST_LOG_RATIO)) / sizes[cells]
     means = np.bincount(cells, ratios) / steps
     errors = np.sqrt(np.maximum(np.bincount(cells, ratios**2) / steps - means**2, 0) / steps)
     worst = int((means - _SURE * errors).argmax())
     if means[worst] - _SURE * errors[worst] <= 1 + _ROUNDING:
         return None
-    share, shown = np.mean(cells == worst), actions[worst].squeeze().round(6).tolist()
+    share = np.mean(cells == worst)
+    shown = actions[worst].squeeze().round(6).tolist()
     taken = f"the action {shown}" if space.count else f"an action from {shown[0]:g} to {shown[1]:g}"
     return (
         f"the logged probabilities contradict the actions: {share:.0%} of the steps take {taken}, "
@@ -52,13 +55,16 @@ def imbalance(target: Target) -> str | None:
             f"the steps' ratios average {ratios.mean():.2g}, not 1: the logged probabilities contradict "
             "the actions, or the log could not hold all that this policy does"
         )
-    choices, size = target.sample.choices, target.policy.size
+    choices = target.sample.choices
+    size = target.policy.size
     with np.errstate(all="ignore"):
         scores = target.policy.linearise(target.parameters, choices.decisions)
-        directions, tested = np.eye(min(size, _SINGLY)), slice(None)
+        directions = np.eye(min(size, _SINGLY))
+        tested = slice(None)
         if size > _SINGLY:  # Every second step points out a direction, and the others test it.
             pointing = np.bincount(choices.index[::2], ratios[::2], len(choices))
-            directions, tested = scores.pull(pointing)[None], slice(1, None, 2)
+            directions = scores.pull(pointing)[None]
+            tested = slice(1, None, 2)
         for direction in directions:
             slopes = np.nan_to_num(scores.push(direction))[choices.index][tested]
             if _is_off(ratios[tested] * slopes, math.sqrt(np.mean(ratios[tested] * slopes**2))):

@@ -28,7 +28,8 @@ def recent_value(
     A policy of very few parameters can hardly fit its episodes' luck. It is judged on the earlier ones too,
     with Scheffé's wider interval, which holds at all parameters at once and so also at the fitted ones.
     """
-    episodes, size = window.episodes, window.policy.size
+    episodes = window.episodes
+    size = window.policy.size
     first_new = max(len(episodes) - new, 0)
     affordable = int(np.searchsorted(episodes.offsets, episodes.steps - _STEPS))
     first = min(max(len(episodes) - _BATCHES * new, affordable), first_new)

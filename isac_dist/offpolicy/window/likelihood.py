@@ -28,7 +28,8 @@ class StepLikelihood:
         self._columns: dict[int, Sliding] = {}
 
     def slide(self, episodes: Episodes, new: Episodes, dropped: int) -> None:
-        self._episodes, self._part = episodes, functools.lru_cache(4)(episodes.part)
+        self._episodes = episodes
+        self._part = functools.lru_cache(4)(episodes.part)
         while len(self._columns) * len(episodes) > _CACHED_NUMBERS:
             self._columns.popitem()
         for column in self._columns.values():
@@ -93,10 +94,13 @@ class CountLikelihood:
     """Evaluates the policy once on each observation-action pair, and counts the pairs in each episode."""
 
     def __init__(self, policy: Policy, pairs: Decisions) -> None:
-        self._policy, self._all_pairs, self._size = policy, pairs, len(pairs.actions)
+        self._policy = policy
+        self._all_pairs = pairs
+        self._size = len(pairs.actions)
         self._sizes, self._pairs, self._counts = (Sliding(np.empty(0, np.uint32)) for _ in range(3))
         self._tables = np.empty((0, self._size))
-        self._versions, self._slots = np.empty(0, np.int64), np.empty(0, np.int64)
+        self._versions = np.empty(0, np.int64)
+        self._slots = np.empty(0, np.int64)
         """The versions in order, and the row of `_tables` that each has."""
         self._offered: tuple[int, Array] | None = None
 
@@ -108,7 +112,8 @@ class CountLikelihood:
         self._sizes.drop(dropped)
         self._pairs.drop(entries)
         self._counts.drop(entries)
-        self._played, self._offsets = episodes.policies, offsets_of(self._sizes.rows).view(np.uint64)
+        self._played = episodes.policies
+        self._offsets = offsets_of(self._sizes.rows).view(np.uint64)
         self._offered = None
 
     def admit(self, parameters: Mapping[int, Array]) -> None:
@@ -117,13 +122,15 @@ class CountLikelihood:
         if len(versions) > len(self._tables):
             tables, self._tables = self._tables, np.empty((len(versions) * 5 // 4 + 1, self._size))
             self._tables[: len(tables)] = tables
-        slots, free = np.empty_like(versions), np.ones(len(self._tables), bool)
+        slots = np.empty_like(versions)
+        free = np.ones(len(self._tables), bool)
         slots[known] = self._slots_of(versions[known])
         free[slots[known]] = False
         slots[~known] = np.flatnonzero(free)[: len(versions) - known.sum()]
         for version, slot in zip(versions[~known].tolist(), slots[~known].tolist(), strict=True):
             self._tables[slot] = self._policy.log_probs(parameters[version], self._all_pairs)
-        self._versions, self._slots = versions, slots
+        self._versions = versions
+        self._slots = slots
 
     def offer(self, version: int, log_probs: Array) -> None:
         self._offered = version, log_probs
@@ -131,7 +138,8 @@ class CountLikelihood:
     def log_probs(self, versions: Array, rows: slice) -> Array:
         if self._offered and self._offered[0] == versions[-1] and 1 < len(versions) < _WIDE:
             return np.column_stack([self.log_probs(versions[:-1], rows), self._offered[1][rows]])
-        slots, counted = self._slots_of(versions), self._counted(rows)
+        slots = self._slots_of(versions)
+        counted = self._counted(rows)
         if len(slots) >= _WIDE and counted[0][-1] - counted[0][0] >= self._size:
             return _gather_across(np.ascontiguousarray(self._tables[slots].T), *counted)
         return _gather(self._tables, np.tile(slots, (rows.stop - rows.start, 1)), *counted)
@@ -140,8 +148,10 @@ class CountLikelihood:
         return _gather(self._tables, self._slots_of(self._played[rows])[:, None], *self._counted(rows))[:, 0]
 
     def linearise(self, parameters: Array) -> Linearisation:
-        table, count = self._policy.linearise(parameters, self._all_pairs), len(self._played)
-        counted, slots = self._counted(slice(0, count)), np.zeros((count, 1), np.int64)
+        table = self._policy.linearise(parameters, self._all_pairs)
+        count = len(self._played)
+        counted = self._counted(slice(0, count))
+        slots = np.zeros((count, 1), np.int64)
         return Linearisation(
             _gather(table.log_probs[None], slots, *counted)[:, 0],
             lambda weights: table.pull(_spread(weights, *counted, self._size)),
@@ -160,13 +170,16 @@ class CountLikelihood:
 def _count(pairs: Array, offsets: Array, size: int) -> tuple[Array, Array, Array]:
     """For each episode, how many distinct pairs it has; then those pairs, and how often each occurs."""
     sizes = np.empty(len(offsets) - 1, np.uint32)
-    distinct, counts = np.empty(len(pairs), np.uint32), np.zeros(len(pairs), np.uint32)
-    place, used = np.full(size, -1), 0
+    distinct = np.empty(len(pairs), np.uint32)
+    counts = np.zeros(len(pairs), np.uint32)
+    place = np.full(size, -1)
+    used = 0
     for episode in range(len(sizes)):
         first = used
         for pair in pairs[offsets[episode] : offsets[episode + 1]]:
             if place[pair] < first:
-                place[pair], distinct[used] = used, pair
+                place[pair] = used
+                distinct[used] = pair
                 used += 1
             counts[place[pair]] += 1
         sizes[episode] = used - first
@@ -179,7 +192,8 @@ def _gather(tables: Array, slots: Array, offsets: Array, pairs: Array, counts: A
     totals = np.empty(slots.shape)
     for episode in range(len(slots)):
         for j in range(slots.shape[1]):
-            total, slot = 0.0, slots[episode, j]
+            total = 0.0
+            slot = slots[episode, j]
             for entry in range(offsets[episode], offsets[episode + 1]):
                 total += counts[entry] * tables[slot, pairs[entry]]
             totals[episode, j] = total
@@ -194,13 +208,20 @@ def _gather_across(tables: Array, offsets: Array, pairs: Array, counts: Array) -
         start, stop = np.int64(offsets[episode]), np.int64(offsets[episode + 1])
         whole = stop - (stop - start) % 4
         for entry in range(start, whole, 4):
-            a, b, c, d = pairs[entry], pairs[entry + 1], pairs[entry + 2], pairs[entry + 3]
-            p, q, r, s = counts[entry], counts[entry + 1], counts[entry + 2], counts[entry + 3]
+            a = pairs[entry]
+            b = pairs[entry + 1]
+            c = pairs[entry + 2]
+            d = pairs[entry + 3]
+            p = counts[entry]
+            q = counts[entry + 1]
+            r = counts[entry + 2]
+            s = counts[entry + 3]
             for j in range(tables.shape[1]):
                 total = totals[episode, j] + p * tables[a, j] + q * tables[b, j]
                 totals[episode, j] = total + r * tables[c, j] + s * tables[d, j]
         for entry in range(whole, stop):
-            a, p = pairs[entry], counts[entry]
+            a = pairs[entry]
+            p = counts[entry]
             for j in range(tables.shape[1]):
                 totals[episode, j] += p * tables[a, j]
     return totals

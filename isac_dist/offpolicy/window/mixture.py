@@ -19,7 +19,8 @@ _FEWEST_VERSIONS = 128  # At once: enough to vectorise over, and their tables st
 class EpisodeMixture:
     def __init__(self, likelihood: StepLikelihood | CountLikelihood) -> None:
         self._likelihood = likelihood
-        self._own, self._sums = Sliding(np.empty(0)), Sliding(np.empty((0, 4), np.int64))
+        self._own = Sliding(np.empty(0))
+        self._sums = Sliding(np.empty((0, 4), np.int64))
         self._versions = self._counts = np.empty(0, np.int64)
         self._parameters: dict[int, Array] = {}
         self._log_probs: Array | None = None
@@ -39,7 +40,8 @@ class EpisodeMixture:
         return self._log_probs
 
     def _catch_up(self, versions: Array, counts: Array, parameters: Mapping[int, Array]) -> None:
-        old, new = slice(0, len(self._own)), slice(len(self._own), int(counts.sum()))
+        old = slice(0, len(self._own))
+        new = slice(len(self._own), int(counts.sum()))
         self._likelihood.admit(self._parameters | dict(parameters))
         either, places = np.unique(np.concatenate([versions, self._versions]), return_inverse=True)
         changes = np.bincount(places, np.concatenate([counts, -self._counts])).astype(np.int64)
@@ -47,7 +49,9 @@ class EpisodeMixture:
         self._own.append(self._likelihood.own_log_probs(new))
         self._sums.append(np.zeros((new.stop - new.start, 4), np.int64))
         self._add(versions, counts, new)
-        self._versions, self._counts, self._parameters = versions, counts, dict(parameters)
+        self._versions = versions
+        self._counts = counts
+        self._parameters = dict(parameters)
 
     def _add(self, versions: Array, counts: Array, rows: slice) -> None:
         width = max(_NUMBERS_AT_ONCE // max(rows.stop - rows.start, 1), _FEWEST_VERSIONS)

@@ -32,7 +32,8 @@ class Window:
     _likelihood: StepLikelihood | CountLikelihood
 
     def __init__(self, policy: Policy, capacity: int) -> None:
-        self.policy, self.capacity = policy, capacity
+        self.policy = policy
+        self.capacity = capacity
         self.parameters: dict[int, Array] = {}
         self.counts: dict[int, int] = {}
         """How many of the episodes each policy version played, in the order of the versions."""
@@ -45,7 +46,8 @@ class Window:
         """Add the next episodes. `parameters` must cover those of their policies that are new."""
         if self._columns and new.masks.shape[1] > self.episodes.masks.shape[1]:  # Begin again, with masks.
             new = Episodes.join([self.episodes, new])
-            self._columns, self._cached = {}, {}
+            self._columns = {}
+            self._cached = {}
         if not self._columns:
             self._columns = {name: Sliding(getattr(new, name)[:0]) for name in PER_EPISODE + PER_STEP}
             pairs = None if new.masks.shape[1] else self.policy.pairs
@@ -85,14 +87,16 @@ class Window:
 
     def weigh(self, parameters: Array) -> Weighted:
         """The episodes as a sample for the policy with these parameters (Eq. 7)."""
-        scores, newest = self._likelihood.linearise(parameters), next(reversed(self.parameters))
+        scores = self._likelihood.linearise(parameters)
+        newest = next(reversed(self.parameters))
         if np.array_equal(self.parameters[newest], parameters):
             self._likelihood.offer(newest, scores.log_probs)
         return Weighted(scores.log_probs - self._mixture.log_probs(*self._shares, self.parameters), scores)
 
     def mixture_log_probs(self) -> Array:
         """Each action's log-probability under the mixture, taken as one policy that remembers its episode."""
-        policy, episodes = self.policy, self.episodes
+        policy = self.policy
+        episodes = self.episodes
         given_first = policy.first_action is not None
         decisions = DistinctDecisions(
             episodes.decisions, policy.observation_space, policy.action_space, given_first

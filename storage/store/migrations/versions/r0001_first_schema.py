@@ -48,5 +48,6 @@ def upgrade() -> None:
 
 def _column(spec: str) -> sa.Column[Any]:
     name, kind = spec.lstrip("*?").split(":")
-    key, optional = spec[0] == "*", spec[0] == "?"
+    key = spec[0] == "*"
+    optional = spec[0] == "?"
     return sa.Column(name, _TYPES[kind], primary_key=key, nullable=optional, autoincrement=False)
