@@ -1,8 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from isac_dist.actors.placement.local_ray import local_ray
 from tests.postgres import Postgres, find_binaries
+from tests.support import set_data_folder
 from tests.tools import require
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -14,21 +17,25 @@ def away_from_home(tmp_path_factory, pytestconfig):
     """Signatures are new each time. Caches last, as the user's own would."""
     cache = pytestconfig.rootpath / ".pytest_cache" / "home"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        set_data_folder(patch, tmp_path_factory.mktemp("data"))
         patch.setenv("XDG_CACHE_HOME", str(cache))
         patch.setenv("MPLCONFIGDIR", str(cache / "matplotlib"))
         yield
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def in_empty_folder(tmp_path, monkeypatch, request):
+    if request.node.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("it needs signals, links or permissions that Windows lacks")
+    if not request.node.get_closest_marker("ray"):
+        monkeypatch.setenv("RAY_TMPDIR", os.path.join(__file__, "mark the test as needing Ray"))  # noqa: PTH118
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("ISAC_STORE", raising=False)
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    server = Postgres(require(find_binaries(), "PostgreSQL's server"))
+    server = Postgres(require(os.name == "posix" and find_binaries(), "PostgreSQL's server"))
     yield server
     server.close()
 

@@ -10,7 +10,10 @@ import gymnasium
 
 def hold_the_gil(seconds):
     """As an extension module might. A signal does not end it."""
-    ctypes.PyDLL(None).system(f"exec sleep {seconds} >/dev/null 2>&1".encode())
+    if os.name == "nt":
+        ctypes.PyDLL("kernel32").Sleep(int(1000 * seconds))
+    else:
+        ctypes.PyDLL(None).system(f"exec sleep {seconds} >/dev/null 2>&1".encode())
 
 
 def fails(seed, share):

@@ -18,6 +18,12 @@ from isac_dist.rollout.player import Player
 COMMAND = [sys.executable, "-m", "isac_dist"]
 
 
+def set_data_folder(monkeypatch, folder):
+    """Where platformdirs looks, on Linux and macOS, and on Windows."""
+    for name in ("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(folder))
+
+
 def cli(*words, status=0):
     done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=300)
     assert done.returncode == status, done.stderr

@@ -15,6 +15,8 @@ from tests.postgres import PASSWORD, free_port
 from tests.rig import Rig
 from tests.support import COMMAND, contents, iterations_done, wait_until
 
+pytestmark = [pytest.mark.ray, pytest.mark.posix]
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -96,7 +98,7 @@ def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres, tmp_path)
     assert (run.status, iterations_done("-a b", store)) == ("done", 10), run.summary()["message"]
     command(cluster, "resume", f"--arg=dsn={DSN}", *again)
     assert contents("-a b", store) == contents("calm")
-    assert "--handover" in cluster.logs() and PASSWORD not in cluster.logs()
+    assert "isac job" in cluster.logs() and PASSWORD not in cluster.logs()
     assert ARG_PASSWORD not in cluster.logs() + str(run.record())
 
 

@@ -22,7 +22,7 @@ from isac_dist.core.errors import ConsentError
 from isac_dist.options.settings import CODE_OPTIONS
 from isac_dist.problems.loading import BUILT_IN, load_problem
 from isac_dist.storage.store.codec import encode_arrays
-from tests.support import COMMAND, cli
+from tests.support import COMMAND, cli, set_data_folder
 
 MODEL = """
 from gymnasium.spaces import Discrete
@@ -39,7 +39,7 @@ def become(tmp_path, monkeypatch):
     """Another user, or the same one on another machine."""
     Path("model.py").write_text(MODEL)
     Path("planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n{MODEL}")
-    return lambda user: monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / user))
+    return lambda user: set_data_folder(monkeypatch, tmp_path / user)
 
 
 def resume(name="a", **options):

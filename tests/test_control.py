@@ -3,7 +3,7 @@
 import threading
 
 import isac_dist as isac
-from isac_dist.cli.watching import watch
+from isac_dist.cli.commands.reading import show
 from isac_dist.core.errors import Interrupted
 from tests.support import cli_json, iterations_done, wait_until
 
@@ -20,7 +20,7 @@ def test_watching_lasts_until_a_stop_from_elsewhere(store, capsys):
     owner = threading.Thread(target=work, daemon=True)
     owner.start()
     wait_until(lambda: iterations_done("a", store))
-    watcher = threading.Thread(target=watch, args=[isac.open_run("a", store=store)], daemon=True)
+    watcher = threading.Thread(target=show, args=["a"], kwargs={"watch": True, "store": store}, daemon=True)
     watcher.start()
     wait_until(lambda: "a: iteration" in capsys.readouterr().err)
     assert watcher.is_alive() and isac.stop("a", store=store).status == "interrupted"

@@ -24,6 +24,8 @@ PATH = os.pathsep.join(
 )
 SECRETS = {"RAY_AUTH_TOKEN": "a-token", "PGPASSWORD": "a/p@ssword"}
 
+pytestmark = pytest.mark.posix
+
 
 def load(name):
     return yaml.safe_load((DEPLOY / name).read_text())
@@ -53,17 +55,29 @@ def test_the_dockerfile_is_valid_and_ends_without_root_under_an_init():
     assert int(last["USER"]) > 0 and json.loads(last["ENTRYPOINT"])[0] == "tini"
 
 
-def test_what_enters_the_image_is_enough_to_build_the_package():
+@pytest.mark.parametrize("symlinks", [True, False])
+def test_what_enters_the_image_builds_the_whole_package(symlinks):
     if not os.environ.get("CI"):
         pytest.skip("it downloads the build backend, so only CI runs it")
     rules = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
     kept = [rule[1:] for rule in rules if rule.startswith("!")]
     subprocess.run(["tar", "-cf", Path("context.tar").absolute(), *kept], cwd=ROOT, check=True)
     shutil.unpack_archive("context.tar", "context")
-    built = run("uv", "build", "--wheel", "--out-dir=dist", "context")
+    for folder in () if symlinks else ("actors", "storage"):  # As Git for Windows checks them out.
+        Path("context/isac_dist", folder).unlink()
+        Path("context/isac_dist", folder).write_text(f"../{folder}")
+    built = run("uv", "build", "--out-dir=dist", "context")  # By way of the source archive.
     assert built.returncode == 0, built.stderr
     names = zipfile.ZipFile(next(Path("dist").glob("isac_dist-*.whl"))).namelist()
-    assert {"isac_dist/actors/host.py", "isac_dist/storage/migrations/env.py"} <= set(names)
+    files = (file for folder in ("actors", "storage", "isac_dist") for file in (ROOT / folder).rglob("*.py"))
+    expected = {
+        f"isac_dist/{file.relative_to(ROOT)}".replace("isac_dist/isac_dist", "isac_dist") for file in files
+    }
+    assert {name for name in names if "dist-info" not in name} == {
+        *expected,
+        "isac_dist/__init__.pyi",
+        "isac_dist/py.typed",
+    }
 
 
 def test_compose_needs_its_secrets_and_publishes_on_loopback_only():

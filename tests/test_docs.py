@@ -4,8 +4,8 @@ A block fenced as `sh`, `python` or `sql` is run. One with `file=NAME` after its
 that name instead. `console` marks commands that need what a test lacks, such as a cluster.
 """
 
-import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import isac_dist as isac
+from tests.support import COMMAND
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,25 +22,51 @@ BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.D
 
 def runnable(page):
     return [
-        block for block in BLOCK.findall(page.read_text()) if block[1] or block[0] in ("sh", "python", "sql")
+        block
+        for block in BLOCK.findall(page.read_text("utf-8"))
+        if block[1] or block[0] in ("sh", "python", "sql")
     ]
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+def run(command, output=None):
+    done = subprocess.run(command, capture_output=True, timeout=400)
+    assert done.returncode == 0, f"{command}\n{done.stderr.decode(errors='replace')}"
+    if output:
+        Path(output).write_bytes(done.stdout)
+
+
+def run_line(line, flags):
+    """Without a shell, which Windows lacks. A line is one command, perhaps with `> FILE`."""
+    program, *words = shlex.split(line, comments=True)
+    assert program == "isac"
+    output = None
+    if ">" in words:
+        *words, _, output = words
+    run([*COMMAND, *words, *(flags if words[0] == "run" else [])], output)
+
+
+@pytest.mark.parametrize(
+    ("page", "flags"),
+    [
+        pytest.param(PAGES[0], [], marks=pytest.mark.ray, id="README.md-on-Ray"),
+        pytest.param(PAGES[0], ["--workers=0"], id="README.md"),
+        *(pytest.param(page, [], id=page.name) for page in PAGES[1:] if runnable(page)),
+    ],
+)
+def test_examples_run(page, flags):
     for language, name, text in runnable(page):
         if name:
-            Path(name).write_text(text)
+            Path(name).write_text(text, "utf-8")
         elif language == "sql":
             assert isac.sql(text).num_rows, text
+        elif language == "python":
+            run([sys.executable, "-c", text])
         else:
-            command = ["bash", "-euc", text] if language == "sh" else [sys.executable, "-c", text]
-            done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
-            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            for line in text.replace("\\\n", "").splitlines():
+                run_line(line, flags)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -50,6 +50,7 @@ def test_a_database_with_no_encoding(postgres):
         (utils, "get_entrypoint_name"),
     ],
 )
+@pytest.mark.ray
 def test_ray_does_not_start_without_a_name_that_protects_it(monkeypatch, module, name):
     monkeypatch.delattr(module, name)
     monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started"))
@@ -57,6 +58,7 @@ def test_ray_does_not_start_without_a_name_that_protects_it(monkeypatch, module,
         pass
 
 
+@pytest.mark.ray
 def test_ray_starts_at_the_second_try_in_a_long_temporary_folder(monkeypatch):
     long = Path("x" * 69).absolute()
     long.mkdir()
@@ -76,6 +78,7 @@ def test_ray_starts_at_the_second_try_in_a_long_temporary_folder(monkeypatch):
         assert len(first_try) >= 2 and not psutil.wait_procs(first_try, 20)[1]
 
 
+@pytest.mark.ray
 def test_a_ray_that_never_starts_is_one_line(monkeypatch):
     def time_out(**_):
         raise Exception("The current node timed out during startup. This could happen\nbecause")
@@ -88,6 +91,7 @@ def test_a_ray_that_never_starts_is_one_line(monkeypatch):
         pass
 
 
+@pytest.mark.ray
 def test_only_the_folders_of_dead_owners_are_cleared():
     script = "from isac_dist.core.scratch import session_folder\nwith session_folder() as f: input(f'{f}\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -1,7 +1,6 @@
 """What placing work on other machines rests on, without a cluster."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -13,17 +12,27 @@ import psutil
 import pytest
 
 import isac_dist as isac
-from isac_dist.actors.loop.backlog import Backlog, Simulate
-from isac_dist.actors.placement.pool import InProcessPool
+from isac_dist.actors.loop.backlog import Backlog
+from isac_dist.actors.placement.in_process import InProcessPool
 from isac_dist.actors.placement.scaling import Scaling
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.shipping.gathering import gather
 from isac_dist.actors.shipping.kept_code import require_no_password
-from isac_dist.actors.workers.messages import Access, Simulated, StoreUnseen, WorkerLost
+from isac_dist.actors.workers.messages import (
+    Access,
+    Learn,
+    Probe,
+    Reply,
+    Simulate,
+    Simulated,
+    StoreUnseen,
+    WorkerLost,
+)
 from isac_dist.actors.workers.store_client import open_store
 from isac_dist.core.batches import Batch
 from isac_dist.core.errors import OwnershipError
 from isac_dist.experiment import Experiment
+from isac_dist.options.settings import Options
 from isac_dist.problems.queue import queue
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.location import Location
@@ -142,15 +151,16 @@ def test_slow_episodes_go_singly_to_every_idle_simulator():
 @pytest.mark.parametrize("with_node", [True, False])
 def test_a_lost_node_is_never_held_against_an_episode_or_the_learner(monkeypatch, with_node):
     isac.optimize(name="calm", iterations=2, **QUEUE)
-    losses, wait = dict.fromkeys(["simulate", "probe", "learn"], 5), InProcessPool.wait
+    losses = dict.fromkeys([Simulate, Probe, Learn], 5)
+    wait = InProcessPool.wait
 
     def lossy(pool, seconds):
-        worker, method, *_ = pool._calls[0]
-        if not losses[method]:
+        worker, request = pool._calls[0]
+        if not losses[type(request)]:
             return wait(pool, seconds)
-        losses[method] -= 1
+        losses[type(request)] -= 1
         pool._calls.popleft()
-        return [(worker, WorkerLost("gone", with_node))]
+        return [(worker, Reply(error=WorkerLost("gone", with_node)))]
 
     monkeypatch.setattr(InProcessPool, "wait", lossy)
     if with_node:
@@ -174,6 +184,8 @@ def test_connections_that_drop_in_every_kind_of_commit(postgres):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
 def test_a_run_waits_out_a_full_disk():
+    import resource
+
     flags = [f"--{key}={value}" for key, value in QUEUE.items() if key != "problem"]
     process = launch("run", "queue", "--name=a", "--iterations=1000000", "--step-timeout=2", *flags)
     try:
@@ -198,3 +210,25 @@ def test_submit_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
     with pytest.raises(isac.InputError, match=r"pip install '\.\[cluster\]'"):
         isac.optimize("queue", submit=True, store="postgresql://127.0.0.1:1/unused")
+
+
+def test_files_from_windows_find_their_place_in_a_copy():
+    model, folder = r"C:\work\shop.py", r"C:\work"
+    bundle = Bundle(
+        {model: b"size = 3", r"\\server\share\..\..\demand.csv": b"7"},
+        [],
+        folder,
+        {"problem": f"{model}:Shop"},
+    )
+    prefix = bundle.place(copy=True)
+    assert Path(prefix, "C/work/shop.py").read_bytes() == b"size = 3"
+    assert [file.read_bytes() for file in Path(prefix).rglob("demand.csv")] == [b"7"]
+    assert bundle.options(Options("shop"), prefix).problem == f"{Path(prefix, 'C/work/shop.py')}:Shop"
+
+
+def test_without_ray_a_run_works_in_this_process(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert isac.optimize("queue", iterations=1).status == "done"
+    with pytest.raises(isac.InputError, match="Ray is not installed"):
+        isac.optimize("queue", workers=2)
+    assert len(isac.runs()) == 1

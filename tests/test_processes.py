@@ -17,10 +17,15 @@ from tests.support import cli, cli_json, contents, iterations_done, launch, wait
 RUN = ("run", "queue", "--algorithm", "isac", "--initial", 60, "--batch", 20, "--window", 130, "--fresh", 0)
 
 
-def test_kills_and_resumes_end_as_an_unbroken_run(store):
+@pytest.mark.parametrize(
+    ("store", "actors"),
+    [("sqlite", 0), *(pytest.param(kind, 2, marks=pytest.mark.ray) for kind in ("sqlite", "postgresql"))],
+    indirect=["store"],
+)
+def test_kills_and_resumes_end_as_an_unbroken_run(store, actors):
     start = (*RUN, "--name", "killed", "--iterations", 10**6)
     done = 0
-    for words, workers in ((start, 0), (("resume", "killed"), 2), (("resume", "killed"), 0)):
+    for words, workers in ((start, 0), (("resume", "killed"), actors), (("resume", "killed"), 0)):
         process = launch(*words, "--workers", workers, "--store", store)
         wait_until(lambda after=done + 10: iterations_done("killed", store) > after)
         process.kill()
@@ -35,6 +40,8 @@ def test_kills_and_resumes_end_as_an_unbroken_run(store):
     assert stored == contents("whole") and len(stored["episodes"]) == total
 
 
+@pytest.mark.ray
+@pytest.mark.posix
 def test_a_run_on_ray_is_quiet_refuses_a_rival_and_stops_at_ctrl_c(postgres):
     store = postgres.new_database()
     process = launch(*RUN, "--name", "a", "--iterations", 10**6, "--workers", 1, "--store", store, "--json")
@@ -69,6 +76,7 @@ def test_a_run_on_ray_is_quiet_refuses_a_rival_and_stops_at_ctrl_c(postgres):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_a_signal_stops_a_run_in_one_process(number):
     process = launch(*RUN, "--name", "a b", "--iterations", 10**6, "--workers", 0)
     wait_until(lambda: iterations_done("a b"))

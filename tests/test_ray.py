@@ -10,7 +10,7 @@ import isac_dist as isac
 from isac_dist.core.streams import Streams
 from tests.support import contents
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("shared_ray")]
 
 
 @pytest.mark.parametrize(("problem", "workers"), [("queue", 3), ("CartPole-v1", 2)])

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import isac_dist as isac
 from isac_dist.reporting.facts import gather
-from isac_dist.reporting.plots import PLOTS, Pen
+from isac_dist.reporting.plots import PLOTS, Style
 from isac_dist.storage.store import schema
 from tests.support import cli_json
 
@@ -32,7 +32,7 @@ def figures(path):
 
 def drawn(run, title):
     axes = Figure().add_subplot()
-    next(plot for plot in PLOTS if plot.title == title).draw(axes, gather(run), Pen("red", 0, 1, True))
+    next(plot for plot in PLOTS if plot.title == title).draw(axes, gather(run), Style("red", 0, 1, True))
     return axes
 
 

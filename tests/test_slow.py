@@ -34,6 +34,7 @@ def stuck(how, *flags, command=("run", "--name=a", "--algorithm=is", "--workers=
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.posix
 def test_a_signal_ends_a_hang_that_holds_the_gil(number):
     with stuck("spin") as process:
         process.send_signal(number)
@@ -135,10 +136,13 @@ def test_check_cuts_a_slow_episode_short_and_says_so(monkeypatch, caplog):
     )
 
 
-def test_check_closes_the_simulator_when_it_fails_or_is_interrupted():
+def test_check_closes_the_simulator_when_it_fails():
     assert not isac.check("tests.flaky:Flaky", arg={"share": 1, "log": "log"})[0].passed
     assert letters().count("c") == 1
-    Path("log").unlink()
+
+
+@pytest.mark.posix
+def test_check_closes_the_simulator_when_it_is_interrupted():
     with stuck("sleep", command=["check"]) as process:
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)

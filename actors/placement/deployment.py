@@ -126,7 +126,7 @@ def require_ray() -> None:
 
 
 def _ray_is_running() -> bool:
-    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+    return bool((ray := sys.modules.get("ray")) and ray.is_initialized())
 
 
 def processors() -> int:
