@@ -1,6 +1,8 @@
 from .actors.loop.progress import Progress as Progress
 from .api.check import Finding as Finding
 from .api.check import check as check
+from .api.control import delete as delete
+from .api.control import prune as prune
 from .api.control import stop as stop
 from .api.evaluate import evaluate as evaluate
 from .api.exchange import export_run as export_run
@@ -15,8 +17,6 @@ from .api.reproduce import Reproduction as Reproduction
 from .api.reproduce import reproduce as reproduce
 from .api.run import Run as Run
 from .api.run import open_run as open_run
-from .api.upkeep import delete as delete
-from .api.upkeep import prune as prune
 from .core.errors import InputError as InputError
 from .core.errors import IsacError as IsacError
 from .core.results import Evaluation as Evaluation

@@ -11,13 +11,24 @@ from isac_dist.problems.loading import BUILT_IN
 from tests.support import setting
 
 
+def reorder_probabilities(point, level):
+    """The sharp (s,S) policy as a table [stocks, actions]: order up to `level` at or below `point`."""
+    stocks = np.arange(inventory.LOWEST, inventory.HIGHEST + 1)
+    return np.eye(inventory.HIGHEST + 1)[np.where(stocks <= point, level, 0)]
+
+
+def long_run_cost(model, probabilities):
+    count = len(model.starts)
+    balance = np.vstack([model.moves(probabilities).T - np.eye(count), np.ones(count)])
+    stationary = np.linalg.lstsq(balance, np.eye(count + 1)[-1])[0]
+    return -stationary @ (probabilities * model.rewards).sum(axis=1)
+
+
 @pytest.mark.parametrize(("demand", "best", "cost"), [(10, (6, 40), 35.0216), (21, (15, 65), 50.4060)])
 def test_published_long_run_costs_of_the_inventory(demand, best, cost):
     model = inventory.inventory(demand).exact
     around = {
-        (best[0] + i, best[1] + j): -model.long_run_reward(
-            inventory.reorder_probabilities(best[0] + i, best[1] + j)
-        )
+        (best[0] + i, best[1] + j): long_run_cost(model, reorder_probabilities(best[0] + i, best[1] + j))
         for i in (-1, 0, 1)
         for j in (-1, 0, 1)
     }
@@ -38,7 +49,7 @@ def test_the_best_linear_policy_nears_riccatis(steps, tolerance):
 def test_the_best_of_a_million_periods_is_the_published_long_run_cost():
     model = inventory.inventory(periods=10**6).exact
     assert -model.best_of_all() / 10**6 == pytest.approx(35.0216, abs=1e-4)
-    values = model.state_values(inventory.reorder_probabilities(6, 40), steps=10**6)
+    values = model.state_values(reorder_probabilities(6, 40), steps=10**6)
     assert -model.starts @ values / 10**6 == pytest.approx(35.0216, abs=1e-4)
 
 

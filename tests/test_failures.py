@@ -13,7 +13,6 @@ from isac_dist.storage.store import failures, schema
 from isac_dist.storage.store.database import Database
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.records import Failure
-from isac_dist.storage.store.totals import stored_totals
 from tests.flaky import Flaky, fails
 from tests.support import contents
 
@@ -159,4 +158,4 @@ def test_totals_count_episodes_that_no_update_has_used():
     with pytest.raises(isac.IsacError):
         isac.optimize(name="a", arg={"share": 0.02}, episodes=100, **FLAKY)
     with isac.open_run("a").reader() as reader:
-        assert stored_totals(reader) == (first, 4 * first)
+        assert reader.spent() == (first, 4 * first)

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from isac_dist.storage.exchange import arrival, files
 from isac_dist.storage.exchange.assemble import assemble
-from isac_dist.storage.exchange.hints import Hints
+from isac_dist.storage.exchange.roles import Hints
 
 HEADER = "episode,t,observation,action,reward,prob\n"
 CLEAN = HEADER + "0,0,0,1,-1234.5,0.5\n0,1,2,0,2,0.25\n1,0,1,1,0.125,1\n"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from isac_dist.storage.exchange import columnar, files
 from isac_dist.storage.exchange.assemble import assemble
-from isac_dist.storage.exchange.hints import Hints
+from isac_dist.storage.exchange.roles import Hints
 from tests.support import cli
 
 OFFERS = "weather,offer,reward,prob\nsun,tea,1,0.5\nrain,soup,4,0.5\nsun,soup,2,0.5\nrain,tea,3,0.5\n"

@@ -14,7 +14,7 @@ from scipy import integrate, stats
 import isac_dist as isac
 from isac_dist.core.episodes import Decisions
 from isac_dist.core.spaces import Space
-from isac_dist.policies import checks, piecewise
+from isac_dist.policies import base, checks
 from isac_dist.policies.catalogue import make_policy
 
 BOX = spaces.Box(-2, 2, (3,))
@@ -74,8 +74,8 @@ def test_the_contract(spec, seen, done, monkeypatch):
     assert whole.log_probs.tolist() == alone
     weights, direction = rng.normal(size=150), rng.normal(size=policy.size)
     assert whole.pull(weights) @ direction == pytest.approx(weights @ whole.push(direction))
-    monkeypatch.setattr(piecewise, "_KEPT", 0)
-    monkeypatch.setattr(piecewise, "_PIECE", 1)
+    monkeypatch.setattr(base, "_KEPT", 0)
+    monkeypatch.setattr(base, "_PIECE", 1)
     np.testing.assert_allclose(
         policy.linearise(parameters, decisions).pull(weights), whole.pull(weights), atol=1e-9
     )

@@ -10,7 +10,6 @@ from isac_dist.core.batches import Batch
 from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.options.settings import Options
-from isac_dist.storage.store import totals
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration
 
@@ -65,7 +64,7 @@ class FinalCheck:
         return range(self.batch.first_episode, gaps[0].start) if gaps else self.batch.numbers
 
     def _lengths(self, numbers: range) -> Array:
-        return np.array(totals.lengths(self._reader, numbers), int)
+        return np.array(self._reader.lengths(numbers), int)
 
 
 def round_size(steps_left: int, learned: Array, checked: Array, time_limit: int | None) -> int:

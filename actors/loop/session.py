@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from isac_dist.actors.loop.driver import Driver
 from isac_dist.actors.loop.failures import FailureHandler
@@ -27,6 +27,9 @@ from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Lease, RunRecord
 from isac_dist.storage.store.writer import RunWriter
 from isac_dist.watchdog.interrupts import Interrupts
+
+if TYPE_CHECKING:
+    from isac_dist.actors.placement.jobs import Jobs
 
 _PARTING_SECONDS = 3.0
 
@@ -68,30 +71,37 @@ class Session:
                 reader = RunReader(self._database, lease.run)
                 writer = RunWriter(self._database, lease)
                 fingerprints = sign(reader.record(), self._kept)
-                deployment = self._remembered(reader, writer)
-                task = self._experiment.task
+                self._remember(reader, writer)
                 if self._kept and self._kept.files:
                     writer.save_arrays(KEPT_AS, self._kept.to_arrays())
-                if jobs := deployment.jobs:
-                    ticket = jobs.ticket(
-                        self._database, lease, deployment.placement, fingerprints, task.options.arg
-                    )
-                    jobs.hand_over(self._database, lease, ticket, interrupts.check)
+                if self._deployment.jobs:
+                    self._hand_over(self._deployment.jobs, lease, fingerprints, interrupts)
                     holder.leave()
                     return lease.run
-                streams = None if self._experiment.problem.functions else Streams(task.options.seed)
-                handler = FailureHandler(reader, writer, deployment.placement, streams)
-                driver = Driver(writer, holder, task, budget, handler)
-                start = functools.partial(
-                    deployment.pool, reader, lease, self._experiment, self._bundle, holder
+                driver = self._driver(reader, writer, holder, budget)
+                pool = functools.partial(
+                    self._deployment.pool, reader, lease, self._experiment, self._bundle, holder
                 )
                 runner = Runner(
-                    driver, lambda show: workers.enter_context(start(show)), holder, interrupts, listener
+                    driver, lambda show: workers.enter_context(pool(show)), holder, interrupts, listener
                 )
                 runner.work()
                 checked = self._check(reader, writer, driver, runner.work)
                 holder.release("done", None, outcome(reader, self._experiment, checked))
         return lease.run
+
+    def _hand_over(self, jobs: "Jobs", lease: Lease, fingerprints: list[str], interrupts: Interrupts) -> None:
+        from isac_dist.actors.placement.jobs import Ticket
+
+        arg = self._experiment.task.options.arg
+        ticket = Ticket.of(self._database.location, lease, self._deployment.placement, fingerprints, arg)
+        jobs.hand_over(self._database, lease, ticket, interrupts.check)
+
+    def _driver(self, reader: RunReader, writer: RunWriter, holder: LeaseHolder, budget: Budget) -> Driver:
+        task = self._experiment.task
+        streams = None if self._experiment.problem.functions else Streams(task.options.seed)
+        handler = FailureHandler(reader, writer, self._deployment.placement, streams)
+        return Driver(writer, holder, task, budget, handler)
 
     @contextlib.contextmanager
     def _released_on_error(self, name: str, holder: LeaseHolder, interrupts: Interrupts) -> Iterator[None]:
@@ -110,8 +120,8 @@ class Session:
                 raise Interrupted(name) from None
             raise
 
-    def _remembered(self, reader: RunReader, writer: RunWriter) -> Deployment:
-        """The deployment with the run's own timeout and rule for failures, unless they were given anew.
+    def _remember(self, reader: RunReader, writer: RunWriter) -> None:
+        """Take on the run's own timeout and rule for failures, unless they were given anew.
 
         New ones are stored. So is a later owner's code, which was checked against the episodes beforehand.
         """
@@ -124,7 +134,9 @@ class Session:
             findings["cleared"] = self._experiment.provenance()
         if findings:
             writer.describe(findings)
-        return dataclasses.replace(self._deployment, placement=dataclasses.replace(placement, **kept))
+        self._deployment = dataclasses.replace(
+            self._deployment, placement=dataclasses.replace(placement, **kept)
+        )
 
     def _check(self, reader: RunReader, writer: RunWriter, driver: Driver, work: Callable[[], None]) -> range:
         """Play the final check, and return the numbers of its episodes."""

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import ray
 
-from isac_dist.actors.placement.local_ray import discreet
-from isac_dist.actors.placement.ray_internals import private
+from isac_dist.actors.placement.local_ray import discreet, private
 from isac_dist.core.errors import InputError, IsacError
 from isac_dist.storage.store.location import Location
 

@@ -18,7 +18,7 @@ import ray
 from pydantic import BaseModel
 
 from isac_dist.actors.placement.cluster import TOKEN_ADVICE, reachable
-from isac_dist.actors.placement.ray_internals import private
+from isac_dist.actors.placement.local_ray import private
 from isac_dist.core import literals, passwords
 from isac_dist.core.errors import InputError, IsacError
 from isac_dist.core.scratch import changed
@@ -45,6 +45,25 @@ class Ticket(BaseModel):
     placement: Placement
     sealed: bytes
     """The store's URL and the arguments that hold passwords, encrypted."""
+
+    @classmethod
+    def of(
+        cls,
+        location: Location,
+        lease: Lease,
+        placement: Placement,
+        fingerprints: list[str],
+        arg: Mapping[str, Any],
+    ) -> "Ticket":
+        secrets = [
+            location.url.render_as_string(hide_password=False),
+            literals.to_json(passwords.holding(arg)),
+        ]
+        placement = replace(placement, address="auto", submit=False, include=[])
+        sealed = _cipher().encrypt(json.dumps(secrets).encode())
+        return cls(
+            token=lease.token, fingerprints=sorted(set(fingerprints)), placement=placement, sealed=sealed
+        )
 
     @classmethod
     def from_text(cls, text: str) -> "Ticket":
@@ -101,25 +120,6 @@ class Jobs:
         with self._asking():
             nodes = list_nodes(self._client.get_address(), filters=[("state", "=", "ALIVE")], limit=10_000)
         return int(sum(node.resources_total.get("CPU", 0) for node in nodes))
-
-    @staticmethod
-    def ticket(
-        database: Database,
-        lease: Lease,
-        placement: Placement,
-        fingerprints: list[str],
-        arg: Mapping[str, Any],
-    ) -> Ticket:
-        secrets = [
-            database.location.url.render_as_string(hide_password=False),
-            literals.to_json(passwords.holding(arg)),
-        ]
-        return Ticket(
-            token=lease.token,
-            fingerprints=sorted(set(fingerprints)),
-            placement=replace(placement, address="auto", submit=False, include=[]),
-            sealed=_cipher().encrypt(json.dumps(secrets).encode()),
-        )
 
     def hand_over(self, database: Database, lease: Lease, ticket: Ticket, check: Callable[[], None]) -> None:
         """Return once the job owns the run. `check` is called while waiting, and may raise."""

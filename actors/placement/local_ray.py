@@ -1,6 +1,8 @@
 """A Ray instance on this machine that listens on loopback only and contacts nothing."""
 
 import contextlib
+import importlib
+import importlib.metadata
 import ipaddress
 import logging
 import os
@@ -8,10 +10,10 @@ import secrets
 import site
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from isac_dist.actors.placement.ray_internals import replaced, unsupported
 from isac_dist.core.errors import IsacError
 from isac_dist.core.scratch import changed, private_folder, session_folder
 
@@ -123,3 +125,22 @@ def _private_home() -> str:
     if not (config := private_folder() / "ray_bootstrap_config.yaml").exists():
         config.write_text("provider: {type: local}\n")
     return str(config.parent)
+
+
+def private(module: str, name: str) -> Any:
+    try:
+        return getattr(importlib.import_module(f"ray._private.{module}"), name)
+    except (ImportError, AttributeError):
+        raise unsupported(f"it has no ray._private.{module}.{name}") from None
+
+
+def replaced(module: str, name: str, value: Any) -> contextlib.AbstractContextManager[None]:
+    private(module, name)
+    return changed(vars(importlib.import_module(f"ray._private.{module}")), {name: value})
+
+
+def unsupported(because: str) -> IsacError:
+    return IsacError(
+        f"Ray {importlib.metadata.version('ray')} cannot be kept private: {because}. Install the version "
+        "of Ray that isac-dist requires, or use --workers 0."
+    )

@@ -12,11 +12,10 @@ import ray
 from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from isac_dist.actors.placement.actor_backstop import ActorBackstop
 from isac_dist.actors.placement.pool import LEARNER
 from isac_dist.actors.placement.ray_actor import DriverContext, WorkerActor
 from isac_dist.actors.placement.scaling import Scaling, dead_nodes
-from isac_dist.actors.placement.step_reports import StepClocks, StepReports
+from isac_dist.actors.placement.step_reports import ActorBackstop, StepClocks, StepReports
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers import relay
 from isac_dist.actors.workers.learner import LearnerWorker

@@ -10,7 +10,7 @@ from dataclasses import replace
 from isac_dist.actors.workers import probe
 from isac_dist.actors.workers.messages import Probe, Probed, Setup, Simulate, Simulated
 from isac_dist.actors.workers.store_client import StoreClient
-from isac_dist.core.compile_clock import working_seconds
+from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
 from isac_dist.core.errors import EpisodeError, IsacError
 from isac_dist.problems.loading import Problem, load_problem

@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.compile_clock import working_seconds
+from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import Episodes, Recording
 from isac_dist.core.errors import IsacError
 from isac_dist.experiment import Experiment

@@ -16,7 +16,6 @@ from isac_dist.rollout.replay import Replay, policy_difference, replay
 from isac_dist.storage.store import liveness
 from isac_dist.storage.store.failures import recording_of
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.totals import stored_totals
 from isac_dist.watchdog.watchdog import supervision
 
 
@@ -110,7 +109,7 @@ def _difference(
     effort = _AFTER_EDIT if edited or "problem" in task.objects else _ROUTINE
     spent = liveness.owner_of(reader.database, reader.name).seconds
     seconds = max(effort.seconds, effort.share * spent)
-    if effort is _ROUTINE and spent / stored_totals(reader)[1] > seconds:
+    if effort is _ROUTINE and spent / reader.spent()[1] > seconds:
         return None  # Even one step would cost more.
     timeout = timeout or stored.get("placement", {}).get("step_timeout")
     try:

@@ -1,16 +1,19 @@
-"""Following and stopping a run that another process owns."""
+"""Following, stopping, pruning and deleting a run that is in a store."""
 
 import logging
 import time
 from collections.abc import Iterator
 
 from isac_dist.actors.loop.progress import Progress
+from isac_dist.api.queries import count_of
 from isac_dist.api.run import Run, open_run
 from isac_dist.core.errors import IsacError
 from isac_dist.options.settings import Budget
 from isac_dist.storage.store import failures, liveness
-from isac_dist.storage.store.location import StoreName
-from isac_dist.storage.store.totals import stored_totals
+from isac_dist.storage.store.database import Database
+from isac_dist.storage.store.location import Location, StoreName
+from isac_dist.storage.store.reader import RunReader
+from isac_dist.storage.store.upkeep import delete_run, prune_run
 from isac_dist.watchdog.slow_step import duration
 
 _NOTICE_SECONDS = 15.0
@@ -59,9 +62,25 @@ def follow(run: Run) -> Iterator[Progress]:
             latest = next(iter(reader.latest()), None)
             owner = liveness.owner_of(reader.database, run.name)
             failed = failures.counts(reader)
-            episodes, _ = stored_totals(reader)
+            episodes, _ = reader.spent()
             costs = record.description["costs"]
             budget = Budget(**record.budget)
             progress = Progress.of(run.name, costs, budget, latest, episodes, owner.seconds)
             yield progress._replace(doing=owner.activity, failures=failed.skipped + failed.ended)
             time.sleep(liveness.HEARTBEAT_SECONDS)
+
+
+def delete(name: str, *, store: StoreName = None) -> None:
+    """Remove a run and all that it stored. One that is live is refused."""
+    with Database(Location.of(store)) as database:
+        delete_run(database, RunReader(database, name).record())
+
+
+def prune(name: str, *, store: StoreName = None, keep: int | None = None) -> dict[str, int]:
+    """Drop a run's old steps, and return how many `episodes`, `steps` and `bytes` of them went.
+
+    What a resume needs always stays, as do the last `keep` episodes and every row of the other tables.
+    """
+    keep = count_of("keep", keep)
+    with Database(Location.of(store)) as database:
+        return prune_run(database, RunReader(database, name).record(), keep)

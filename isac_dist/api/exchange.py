@@ -15,14 +15,13 @@ from isac_dist.options.settings import Options
 from isac_dist.storage.exchange import arrival, columnar, export, files, rllib
 from isac_dist.storage.exchange.assemble import Assembled, assemble
 from isac_dist.storage.exchange.facts import Facts
-from isac_dist.storage.exchange.hints import GivenNames, Hints, parse_names
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.outgoing import Outgoing
-from isac_dist.storage.store.database import Database
+from isac_dist.storage.exchange.roles import GivenNames, Hints, parse_names
+from isac_dist.storage.store.database import Database, Snapshot
 from isac_dist.storage.store.location import Location, StoreName
 from isac_dist.storage.store.reader import RunReader, list_runs
 from isac_dist.storage.store.records import ALL_EPISODES, require_name
-from isac_dist.storage.store.snapshot import Snapshot
 from isac_dist.storage.store.steps_table import fill
 
 _CATEGORIES_SHOWN = 20

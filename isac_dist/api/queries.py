@@ -48,7 +48,7 @@ def sql_batches(
 ) -> "Iterator[pa.RecordBatchReader]":
     """The same as a stream, for answers too large to hold. `for_printing` gives dates and times as text."""
     from isac_dist.storage.sql.query import run_query
-    from isac_dist.storage.store.snapshot import Snapshot
+    from isac_dist.storage.store.database import Snapshot
 
     with Snapshot(Location.of(store)) as snapshot, run_query(snapshot, query, for_printing) as batches:
         yield batches

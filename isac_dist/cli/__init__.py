@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import typer
 
-from isac_dist.cli.commands import evaluating, exchange, own_code, reading, reproducing, running, upkeep
+from isac_dist.cli.commands import evaluating, exchange, own_code, reading, reproducing, running
 from isac_dist.core.errors import ConsentError, InputError, IsacError
 from isac_dist.core.passwords import scrub
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 for command in (
     *(running.run, running.resume, running.stop, running.collect, own_code.check, own_code.save_policy),
     *(reading.runs, reading.show, reading.episodes, reading.sql, evaluating.evaluate, evaluating.report),
-    *(exchange.export, exchange.import_, reproducing.reproduce, upkeep.delete, upkeep.prune),
+    *(exchange.export, exchange.import_, reproducing.reproduce, exchange.delete, exchange.prune),
 ):
     app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 app.command(hidden=True)(running.job)

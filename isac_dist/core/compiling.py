@@ -8,8 +8,10 @@ import contextlib
 import hashlib
 import re
 import sys
+import threading
 import time
 import types
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,6 +19,7 @@ from typing import Any, TypeVar, cast
 import cloudpickle
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
@@ -200,3 +203,36 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _codes(constant)
+
+
+class _CompileClock(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        """So far in this process."""
+        self._depths: Counter[int] = Counter()
+
+    def is_at_work(self, thread: int) -> bool:
+        return self._depths[thread] > 0
+
+    def on_start(self, _: object) -> None:
+        self._enter(1)
+
+    def on_end(self, _: object) -> None:
+        self._enter(-1)
+
+    def _enter(self, levels: int) -> None:
+        thread = threading.get_ident()
+        if not self._depths[thread]:
+            self._began = time.perf_counter()
+        self._depths[thread] += levels
+        if not self._depths[thread]:
+            self.seconds += time.perf_counter() - self._began
+
+
+compiler = _CompileClock()
+event.register("numba:compiler_lock", compiler)
+
+
+def working_seconds() -> float:
+    """A clock that leaves compiling out."""
+    return time.perf_counter() - compiler.seconds

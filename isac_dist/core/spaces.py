@@ -235,26 +235,31 @@ def _describe(space: Any, depth: int) -> SpaceDescription:
             parts = [_describe(part, depth + 1) for part in space.spaces.values()]
             return {"type": "dict", "keys": list(space.spaces), "parts": parts}
         case spaces.Discrete():
-            return _leaf("discrete", space, space.start, space.start + space.n - 1)
+            return leaf_description("discrete", space.dtype.name, space.start, space.start + space.n - 1)
         case spaces.MultiDiscrete():
-            return _leaf("multi-discrete", space, space.start, space.start + space.nvec - 1)
+            return leaf_description(
+                "multi-discrete", space.dtype.name, space.start, space.start + space.nvec - 1
+            )
         case spaces.MultiBinary():
-            return _leaf("multi-binary", space, np.zeros(space.shape), np.ones(space.shape))
+            return leaf_description(
+                "multi-binary", space.dtype.name, np.zeros(space.shape), np.ones(space.shape)
+            )
         case spaces.Box():
-            return _leaf("box", space, space.low, space.high)
+            return leaf_description("box", space.dtype.name, space.low, space.high)
     raise InputError(
         f"the space {space!r} is not supported. Use Gymnasium's Discrete, MultiDiscrete, MultiBinary, "
         "Box, or a Tuple or Dict of them."
     )
 
 
-def _leaf(kind: str, space: Any, low: Any, high: Any) -> SpaceDescription:
-    def bounds(values: Any) -> list[float | None]:
-        # Many environments write "unbounded" as the largest float32.
-        return [x if abs(x) < 1e38 else None for x in np.ravel(values).astype(float).tolist()]
-
-    shape = [int(size) for size in space.shape]
-    return {"type": kind, "shape": shape, "dtype": space.dtype.name, "low": bounds(low), "high": bounds(high)}
+def leaf_description(kind: str, dtype: str, low: Any, high: Any) -> SpaceDescription:
+    """The bounds have the space's shape. Many environments write "unbounded" as the largest float32."""
+    if (size := np.size(low)) > MAX_WIDTH:
+        raise InputError(f"a space must hold 1 to {MAX_WIDTH:,} numbers, not {size:,}")
+    least, most = (
+        [x if abs(x) < 1e38 else None for x in np.ravel(end).astype(float).tolist()] for end in (low, high)
+    )
+    return {"type": kind, "shape": list(np.shape(low)), "dtype": dtype, "low": least, "high": most}
 
 
 def _leaves(description: SpaceDescription, path: tuple[Any, ...] = (), start: int = 0) -> Iterator[_Leaf]:

@@ -19,7 +19,6 @@ from isac_dist.rollout.replay import policy_difference
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
-from isac_dist.storage.store.totals import totals
 
 MAX_SAMPLE_BYTES = 2**32
 BACKGROUND_STEPS = 500_000  # More would add to the time, and little to a critic.
@@ -100,7 +99,7 @@ def caveat(reader: RunReader, record: RunRecord, episodes: int | None = None) ->
     if record.description.get("fixed_seed"):
         return "the simulator seeds itself with a constant, so all episodes have the same luck"
     skipped = failures.counts(reader, ALL_EPISODES[:episodes]).skipped
-    share = skipped and skipped / (skipped + (episodes or totals(reader, ALL_EPISODES)[0]))
+    share = skipped and skipped / (skipped + (episodes or reader.totals(ALL_EPISODES)[0]))
     if share > LEFT_OUT:
         return f"{share:.0%} of the episodes failed and were skipped, so this is the value of the others"
     return None

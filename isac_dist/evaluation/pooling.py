@@ -1,21 +1,27 @@
-"""Several stored runs of one problem, and which of their episodes may judge a policy."""
+"""Pooling the stored runs of one problem, without the episodes that the policy was fitted to."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.episodes import FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.evaluation.evidence import Evidence, caveat
-from isac_dist.evaluation.fitting import Fit, fits
 from isac_dist.evaluation.sameness import as_in
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
 from isac_dist.storage.store.reader import RunReader
-from isac_dist.storage.store.records import ALL_EPISODES, RunRecord
+from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 
 _FITTED = "the policy was fitted to these episodes, which flatter it; --fresh plays new ones"
+_PRINTED = 1e-5  # Parameters that were copied from the screen are this near the stored ones.
+
+Fit = tuple[Iteration | None, ...]
+"""For each run, the last update whose episodes shaped a policy."""
 
 
 class Split(NamedTuple):
@@ -95,3 +101,35 @@ def _last(reader: RunReader, count: int) -> range:
 
 def _share_luck(one: RunRecord, other: RunRecord) -> bool:
     return not one.is_log and one.options["seed"] == other.options["seed"]
+
+
+def fits(runs: Sequence[Evidence], targets: Array) -> list[Fit]:
+    """One for each target. A run that began at another's result inherits what that was fitted to."""
+    found = []
+    columns = [_updates_at(run, targets) for run in runs]
+    for row in zip(*columns, strict=True):
+        updates = list(row)
+        heirs = [place for place, update in enumerate(row) if update]
+        for heir in heirs:  # It grows as forerunners are found.
+            initial = np.array([runs[heir].record.options["initial"]])
+            for place, run in enumerate(runs):
+                if not updates[place] and (update := _updates_at(run, initial)[0]):
+                    updates[place] = update
+                    heirs.append(place)
+        found.append(tuple(updates))
+    return found
+
+
+def _updates_at(run: Evidence, targets: Array) -> list[Iteration | None]:
+    """For each target, the last update that arrived at it. The initial policy was fitted to nothing."""
+    found: list[Iteration | None] = [None] * len(targets)
+    initial = run.record.options["initial"]
+    if not algorithm(run.record.algorithm).optimises or len(initial) != targets.shape[1]:
+        return found
+    has_moved = False
+    for update in run.reader.updates(len(initial)):
+        has_moved = has_moved or update.parameters != initial
+        matches = np.isclose(targets, update.parameters, rtol=_PRINTED, atol=0).all(axis=1)
+        for place in np.flatnonzero(matches & has_moved):
+            found[place] = update
+    return found

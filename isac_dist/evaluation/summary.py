@@ -6,7 +6,6 @@ from isac_dist.core.results import HistoryRow, Summary, Value
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration, RunRecord
-from isac_dist.storage.store.totals import stored_totals
 
 
 def history_row(row: Iteration) -> HistoryRow:
@@ -48,7 +47,7 @@ def summarise(reader: RunReader, record: RunRecord) -> Summary:
     if latest:
         summary.update(cast(Summary, history_row(latest)))
     if not record.options.get("source"):
-        summary["episodes"], summary["steps"] = stored_totals(reader)
+        summary["episodes"], summary["steps"] = reader.spent()
     if value := record.outcome.get("value"):  # It stands in for the last estimate, so that there is only one.
         summary |= {"estimate": value["value"], "stderr": value["stderr"], "interval": value["interval"]}
         summary |= {"ess": value["ess"], "reliable": value["reliable"], "doubt": value["reason"]}

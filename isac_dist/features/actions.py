@@ -10,8 +10,7 @@ from scipy import sparse
 from isac_dist.core.arrays import Array
 from isac_dist.core.spaces import Space
 from isac_dist.features.base import Context, Matrix, rows_of
-from isac_dist.features.catalogue import make_features, own_function
-from isac_dist.features.custom import takes
+from isac_dist.features.catalogue import make_features, own_function, takes
 
 
 class ActionFeatures(NamedTuple):

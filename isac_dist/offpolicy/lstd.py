@@ -18,6 +18,9 @@ from isac_dist.features import Features, Matrix, rows_of
 
 _NUMBERS_AT_ONCE = 2**20
 
+Rows = tuple[Array, Array, Array]
+"""A CSR matrix as a kernel takes it: its values, their columns, and where each row begins."""
+
 
 class Transitions(NamedTuple):
     features: Matrix  # φₜ, [steps, k]
@@ -131,22 +134,13 @@ def inverse(matrix: Array) -> Array:
 
 def _add_to(systems: Array, steps: Transitions, traces: Traces) -> None:
     rows = rows_of(steps.features)
-    _accumulate(systems, rows.data, rows.indices, rows.indptr, steps.rewards, steps.offsets, *traces)
+    _accumulate(systems, (rows.data, rows.indices, rows.indptr), steps.rewards, steps.offsets, traces)
 
 
 @kernel
-def _accumulate(
-    systems: Array,
-    values: Array,
-    columns: Array,
-    edges: Array,
-    rewards: Array,
-    offsets: Array,
-    weights: Array,
-    scales: Array,
-    discounts: Array,
-    carries: Array,
-) -> None:
+def _accumulate(systems: Array, rows: Rows, rewards: Array, offsets: Array, traces: Traces) -> None:
+    values, columns, edges = rows
+    weights, scales, discounts, carries = traces
     size = systems.shape[1]
     ahead = np.zeros(size + 1)
     for episode in range(len(offsets) - 1):

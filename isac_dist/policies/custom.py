@@ -24,8 +24,7 @@ from isac_dist.core.errors import InputError, describe
 from isac_dist.core.references import is_users_fault
 from isac_dist.core.spaces import Space
 from isac_dist.core.streams import Streams, reseed, uniform
-from isac_dist.policies.base import Linearisation, Sampler
-from isac_dist.policies.piecewise import PiecewisePolicy
+from isac_dist.policies.base import Linearisation, PiecewisePolicy, Sampler
 
 _GREEDY_DRAWS = 1000
 _LARGE_PRIME = 1_000_003  # Above the rows of a piece, so that its multiples visit each row once.

@@ -65,13 +65,6 @@ class TabularModel:
         later = self.state_values(probabilities, gamma, self.horizon and self.horizon - 1)
         return np.asarray(self.rewards + gamma * (self.transitions @ later))
 
-    def long_run_reward(self, probabilities: Array) -> float:
-        """The average for each step, in a process that never ends."""
-        count = len(self.starts)
-        balance = np.vstack([self.moves(probabilities).T - np.eye(count), np.ones(count)])
-        stationary = np.linalg.lstsq(balance, np.eye(count + 1)[-1])[0]
-        return float(stationary @ (probabilities * self.rewards).sum(axis=1))
-
     def value(self, policy: Policy, parameters: Array, gamma: float = 1.0) -> float:
         later = policy.table(parameters)
         first = later if policy.first_action is None else policy.first_action

@@ -60,11 +60,6 @@ def inventory(
     )
 
 
-def reorder_probabilities(point: int, level: int) -> Array:
-    """The sharp (s,S) policy as a table [stocks, actions]: order up to `level` at or below `point`."""
-    return np.asarray(np.eye(HIGHEST + 1)[np.where(np.arange(LOWEST, HIGHEST + 1) <= point, level, 0)])
-
-
 def _sample(parameters: Array, stock: int, rng: np.random.Generator) -> int:
     if stock > rng.logistic(parameters[0] + 0.5, REORDER_WIDTH):
         return 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.compile_clock import working_seconds
+from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes, Recording
 from isac_dist.core.errors import describe
 from isac_dist.policies.base import Policy

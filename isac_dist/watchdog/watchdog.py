@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from isac_dist.core.compile_clock import compiler
+from isac_dist.core.compiling import compiler
 from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.core.errors import EpisodeError, IsacError, last_place
 from isac_dist.problems.loading import Problem

@@ -10,11 +10,10 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space
-from isac_dist.storage.exchange.boundaries import with_episodes
 from isac_dist.storage.exchange.facts import Category, Facts
 from isac_dist.storage.exchange.inference import infer_facts
 from isac_dist.storage.exchange.log import Log
-from isac_dist.storage.exchange.ordering import Order, put_in_order
+from isac_dist.storage.exchange.ordering import Order, put_in_order, with_episodes
 
 _ROUNDING = 1e-6  # A certain action's probability, worked out in single precision.
 _MAX_REWARD = 1e150  # Its square is finite.

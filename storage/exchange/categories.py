@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.exchange import numerals
-from isac_dist.storage.exchange.hints import Names
 from isac_dist.storage.exchange.log import Column, Place, cell_error, is_text, without_blanks
+from isac_dist.storage.exchange.roles import Names
 
 ROLES = ("observation", "action")
 MAX_CATEGORIES = 10_000

@@ -12,7 +12,6 @@ from isac_dist.core.episodes import MAX_EPISODE_STEPS
 from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import categories, clock, numerals, rllib
 from isac_dist.storage.exchange.facts import Category, Facts
-from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import (
     Column,
     Log,
@@ -24,7 +23,7 @@ from isac_dist.storage.exchange.log import (
     matrix,
     without_blanks,
 )
-from isac_dist.storage.exchange.roles import LABELS, VECTORS, Roles
+from isac_dist.storage.exchange.roles import LABELS, VECTORS, Hints, Roles
 
 
 class FileTable(NamedTuple):

@@ -13,9 +13,8 @@ from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import rllib
 from isac_dist.storage.exchange.cells import FileTable, log_of
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
-from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import Log, Place, require_room
-from isac_dist.storage.exchange.roles import find_roles
+from isac_dist.storage.exchange.roles import Hints, find_roles
 
 
 class _File(NamedTuple):

@@ -15,9 +15,8 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.cells import FileTable, log_of
 from isac_dist.storage.exchange.facts import Facts
-from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, require_room, without_blanks
-from isac_dist.storage.exchange.roles import LABELS, find_roles, likeness
+from isac_dist.storage.exchange.roles import LABELS, Hints, Names, find_roles, likeness
 from isac_dist.storage.exchange.spreadsheet import as_written
 
 MAX_TITLE_ROWS = 100

@@ -10,8 +10,8 @@ import pyarrow as pa
 from isac_dist.core import destinations
 from isac_dist.core.errors import InputError, nearest
 from isac_dist.storage.exchange import columnar, delimited, json_lines, minari_in
-from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import Log
+from isac_dist.storage.exchange.roles import Hints
 
 FORMATS = {
     "parquet": (".parquet", ".pq"),

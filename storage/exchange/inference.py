@@ -1,11 +1,10 @@
 """A log's spaces and time limit, where neither a problem nor the file states them."""
 
-from typing import Any
-
 import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.description import SpaceDescription
+from isac_dist.core.spaces import leaf_description
 from isac_dist.storage.exchange.facts import Facts
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import Order
@@ -52,19 +51,12 @@ def _space(parts: list[Array], levels: Array, choices: int = 0) -> SpaceDescript
 
 
 def _discrete(low: Array, high: Array) -> SpaceDescription:
-    kind, shape = ("discrete", []) if len(low) == 1 else ("multi-discrete", [len(low)])
-    return {
-        "type": kind,
-        "shape": shape,
-        "dtype": "int64",
-        "low": (low + 0.0).tolist(),
-        "high": high.tolist(),
-    }
+    kind = "discrete" if len(low) == 1 else "multi-discrete"
+    return leaf_description(kind, "int64", low.squeeze() + 0.0, high.squeeze())
 
 
 def _box(width: int, dtype: str) -> SpaceDescription:
-    unbounded: list[Any] = [None] * width
-    return {"type": "box", "shape": [width], "dtype": dtype, "low": unbounded, "high": unbounded}
+    return leaf_description("box", dtype, np.full(width, -np.inf), np.full(width, np.inf))
 
 
 def _is_whole(rows: Array) -> bool:

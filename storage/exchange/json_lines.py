@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import columnar
-from isac_dist.storage.exchange.hints import Hints
 from isac_dist.storage.exchange.log import Log, require_room
+from isac_dist.storage.exchange.roles import Hints
 
 _BYTES_A_NUMBER = 10  # With its key.
 _OPENING = re.compile(r'\s*(\{\s*"|\[\s*\{)')

@@ -15,10 +15,9 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.description import SpaceDescription
 from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
-from isac_dist.storage.exchange.hints import Hints, Names
 from isac_dist.storage.exchange.log import Log, matrix, require_room
 from isac_dist.storage.exchange.minari_spaces import from_minari
-from isac_dist.storage.exchange.roles import OTHER_NAMES, find_roles, plain
+from isac_dist.storage.exchange.roles import OTHER_NAMES, Hints, Names, find_roles, plain
 
 Episode = tuple[str, Any]
 """An id, and the episode's arrays by name: an HDF5 group, or dictionaries nested likewise."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from isac_dist.core.description import SpaceDescription
 from isac_dist.core.errors import InputError
-from isac_dist.core.spaces import MAX_DEPTH, MAX_WIDTH
+from isac_dist.core.spaces import MAX_DEPTH, leaf_description
 
 
 def from_minari(space: dict[str, Any], depth: int = 0) -> SpaceDescription:
@@ -22,14 +22,14 @@ def from_minari(space: dict[str, Any], depth: int = 0) -> SpaceDescription:
             counts = np.array(space["n"] if "n" in space else space["nvec"])
             low = np.broadcast_to(space.get("start", 0), counts.shape)
             kind = "discrete" if "n" in space else "multi-discrete"
-            return _leaf(kind, space.get("dtype", "int64"), low, low + counts - 1)
+            return leaf_description(kind, space.get("dtype", "int64"), low, low + counts - 1)
         case "MultiBinary":
-            return _leaf(
+            return leaf_description(
                 "multi-binary", "int8", np.broadcast_to(0, space["n"]), np.broadcast_to(1, space["n"])
             )
         case "Box":
             low, high = (np.broadcast_to(space[end], space["shape"]) for end in ("low", "high"))
-            return _leaf("box", space["dtype"], low, high)
+            return leaf_description("box", space["dtype"], low, high)
     raise InputError(f"Minari's space {space['type']} is not supported")
 
 
@@ -54,12 +54,3 @@ def to_minari(description: SpaceDescription) -> dict[str, Any]:
     if description["type"] == "discrete":
         return {"type": "Discrete", "dtype": dtype, "start": start, "n": counts}
     return {"type": "MultiDiscrete", "dtype": dtype, "start": start, "nvec": counts}
-
-
-def _leaf(kind: str, dtype: str, low: Any, high: Any) -> SpaceDescription:
-    if low.size > MAX_WIDTH:
-        raise InputError(f"a space may hold at most {MAX_WIDTH:,} numbers, not {low.size:,}")
-    bounds = [
-        [x if abs(x) < 1e38 else None for x in np.ravel(end).astype(float).tolist()] for end in (low, high)
-    ]
-    return {"type": kind, "shape": list(low.shape), "dtype": dtype, "low": bounds[0], "high": bounds[1]}

@@ -13,9 +13,8 @@ from isac_dist.core.errors import InputError
 from isac_dist.storage.sql.scope import scope_of, spans_of
 from isac_dist.storage.sql.sql_types import with_safe_types
 from isac_dist.storage.store import tables
-from isac_dist.storage.store.database import StoreError
+from isac_dist.storage.store.database import Snapshot, StoreError
 from isac_dist.storage.store.reader import list_runs
-from isac_dist.storage.store.snapshot import Snapshot
 
 MAX_QUERY_LENGTH = 1_000_000
 

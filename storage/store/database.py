@@ -5,6 +5,7 @@ import errno
 import functools
 import json
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
@@ -44,6 +45,12 @@ _SPARE_CONNECTIONS = sa.text("""
     FROM pg_stat_activity""")
 
 _log = logging.getLogger(__name__)
+
+_BEGIN_SQLITE = ("BEGIN",)
+_BEGIN_POSTGRESQL = (
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "SET LOCAL idle_in_transaction_session_timeout = 0",  # It locks no row, and its consumer may be slow.
+)
 
 
 class StoreError(IsacError):
@@ -231,3 +238,33 @@ def _may_pass(error: sa.exc.DBAPIError) -> bool:
     # A server is read-only for a while in a failover, and at some providers when its disk is full.
     passing = getattr(error.orig, "sqlstate", None) in ("23505", "25006")
     return passing or error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
+
+
+class Snapshot(Database):
+    """Every read is part of one transaction, which blocks no writer. Threads take turns."""
+
+    def __init__(self, location: Location) -> None:
+        self._held: sa.Connection | None = None
+        self._turn = threading.RLock()
+        super().__init__(location)
+        self._held = self._attempt(self._begin, lambda: contextlib.nullcontext(self._engine.connect()))
+
+    def read(self, work: Callable[[sa.Connection], T]) -> T:
+        if self._held is None:
+            return super().read(work)
+        with self._turn:
+            try:
+                return work(self._held)
+            except sa.exc.DBAPIError as error:  # Trying again would see another moment.
+                raise StoreError(self._explain(error.orig)) from None
+
+    def close(self) -> None:
+        with self._turn, contextlib.suppress(sa.exc.DBAPIError):
+            if self._held is not None:
+                self._held.close()
+        super().close()
+
+    def _begin(self, connection: sa.Connection) -> sa.Connection:
+        for statement in _BEGIN_SQLITE if self.location.path else _BEGIN_POSTGRESQL:
+            connection.exec_driver_sql(statement)
+        return connection

@@ -23,6 +23,7 @@ _NUMBERS_AT_ONCE = 10**6
 
 _chunks = schema.chunks.c
 _policies = schema.policies.c
+_episodes = schema.episodes.c
 _RUN = sa.bindparam("run", type_=sa.Text)
 _START = sa.bindparam("start", type_=sa.BigInteger)
 _STOP = sa.bindparam("stop", type_=sa.BigInteger)
@@ -43,6 +44,9 @@ _CHUNK_DATA = _OVERLAPPING.add_columns(_chunks.steps, _chunks.data).limit(_CHUNK
 _POLICIES = sa.select(_policies.policy, _policies.parameters).where(
     _policies.run == _RUN, _policies.policy >= _START, _policies.policy < _STOP
 )
+_AMONG = _episodes.run == _RUN, _episodes.episode >= _START, _episodes.episode < _STOP
+_LENGTHS = sa.select(_episodes.length).where(*_AMONG).order_by(_episodes.episode)
+_TOTALS = sa.select(sa.func.count(), sa.func.sum(_episodes.length)).where(*_AMONG)
 
 
 def columns_of(table: sa.Table, record: Any) -> sa.Select[Any]:
@@ -120,6 +124,24 @@ class RunReader:
 
     def missing(self, numbers: range) -> list[range]:
         return self.database.read(lambda connection: missing(connection, self.name, numbers))
+
+    def lengths(self, numbers: range) -> list[int]:
+        """Of those of these episodes that are stored, in order."""
+        return [length for (length,) in self.database.rows(_LENGTHS, _span(self.name, numbers))]
+
+    def totals(self, numbers: range) -> tuple[int, int]:
+        """How many of these episodes are stored, and their steps."""
+        [(episodes, steps)] = self.database.rows(_TOTALS, _span(self.name, numbers))
+        return episodes, int(steps or 0)
+
+    def spent(self) -> tuple[int, int]:
+        """The episodes and steps stored outside checks, whether or not an update has used them yet."""
+        from isac_dist.core.episodes import FIRST_CHECK
+
+        latest = self.latest()
+        learned_episodes, learned_steps = (latest[0].episodes, latest[0].steps) if latest else (0, 0)
+        episodes, steps = self.totals(range(learned_episodes, FIRST_CHECK))
+        return learned_episodes + episodes, learned_steps + steps
 
     def policies(self, numbers: range) -> "dict[int, Array]":
         import numpy as np

@@ -12,7 +12,7 @@ from isac_dist.features import Context, default_features, make_features
 from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
-from isac_dist.offpolicy.estimators.estimate import Estimate
+from isac_dist.offpolicy.estimators.importance import Estimate
 from isac_dist.offpolicy.estimators.isac import isac, window_starts, window_systems
 from isac_dist.offpolicy.lstd import Lstd
 from isac_dist.offpolicy.weights import normalised

@@ -73,11 +73,8 @@ class CountedModel:
         first = states[-1] + max(limit + 1 - len(states), 0) * (states[-1] - states[-2])
 
         def fill(residuals: Array, places: Array) -> None:
-            steps = residuals, places, choices.index, episodes.rewards, episodes.offsets, sample.discounts
-            if limit:
-                _fill_timed(*steps, states, actions, choices.situations, self._rows, limit)
-            else:
-                _fill(*steps, states[1][choices.situations], actions[1][self._rows])
+            steps = choices.index, episodes.rewards, episodes.offsets, sample.discounts
+            _fill(residuals, places, steps, (states, actions, choices.situations, self._rows), limit)
 
         return Values(first[self._starts[0]], first[self._starts[1]], fill)
 
@@ -131,54 +128,23 @@ def _iterate(stages: Array, chances: Array, columns: Array, edges: Array, reward
 
 @kernel
 def _fill(
-    residuals: Array,
-    places: Array,
-    index: Array,
-    rewards: Array,
-    offsets: Array,
-    discounts: Array,
-    states: Array,
-    actions: Array,
+    residuals: Array, places: Array, steps: tuple[Array, ...], model: tuple[Array, ...], limit: int
 ) -> None:
-    """`states` and `actions` have V and Q for each decision."""
-    for episode in places:
-        steps = slice(offsets[episode], offsets[episode + 1])
-        taken = index[steps]
-        earned = rewards[steps]
-        results = residuals[steps]
-        for t in range(len(taken)):
-            results[t] = discounts[t] * (earned[t] - actions[taken[t]])
-        for t in range(1, len(taken)):
-            results[t - 1] += discounts[t] * states[taken[t]]
-
-
-@kernel
-def _fill_timed(
-    residuals: Array,
-    places: Array,
-    index: Array,
-    rewards: Array,
-    offsets: Array,
-    discounts: Array,
-    states: Array,
-    actions: Array,
-    situations: Array,
-    rows: Array,
-    limit: int,
-) -> None:
-    """Past the last stage, each further step left adds as much as that stage did."""
+    """Past the last stage, each further step left adds as much as that stage did. No `limit` is 0."""
+    index, rewards, offsets, discounts = steps
+    states, actions, situations, rows = model
     for episode in places:
         for step in range(offsets[episode], offsets[episode + 1]):
             t = step - offsets[episode]
             row = rows[index[step]]
             situation = situations[index[step]]
-            stage = min(limit - t, len(states) - 1)
+            left = limit - t if limit else 1
+            stage = min(left, len(states) - 1)
             action = actions[stage, row]
             state = states[stage, situation]
-            beyond = limit - t - stage
-            if beyond:
-                action += beyond * (action - actions[stage - 1, row])
-                state += beyond * (state - states[stage - 1, situation])
+            if left > stage:
+                action += (left - stage) * (action - actions[stage - 1, row])
+                state += (left - stage) * (state - states[stage - 1, situation])
             residuals[step] = discounts[t] * (rewards[step] - action)
             if t:
                 residuals[step - 1] += discounts[t] * state

@@ -1,14 +1,26 @@
 """Importance sampling of whole episodes' returns. Both arguments are [episodes]."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.offpolicy.estimators.estimate import Estimate
 from isac_dist.offpolicy.weights import effective_sample_size, normalised
 
 LARGEST_LOG_WEIGHT = 300.0  # Squares of larger weights would overflow. A mixture's never come near.
+
+
+class Estimate(NamedTuple):
+    """`sensitivity[i]` is the derivative of the value with respect to episode i's log-weight.
+
+    Only the weights depend on the policy, so the gradient is Σᵢ sensitivity[i] ∇ log p(xᵢ).
+    """
+
+    value: float
+    stderr: float
+    ess: float
+    sensitivity: Array
 
 
 def ordinary(log_weights: Array, returns: Array) -> Estimate:

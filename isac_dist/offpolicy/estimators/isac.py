@@ -8,7 +8,7 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.features import Features, Matrix
-from isac_dist.offpolicy.estimators.estimate import Estimate
+from isac_dist.offpolicy.estimators.importance import Estimate
 from isac_dist.offpolicy.lstd import Lstd, inverse
 from isac_dist.offpolicy.starts import StartDistribution
 from isac_dist.offpolicy.weights import effective_sample_size, normalised

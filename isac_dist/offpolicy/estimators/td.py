@@ -10,7 +10,7 @@ import numpy as np
 
 from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.compiling import kernel
-from isac_dist.offpolicy.lstd import Transitions
+from isac_dist.offpolicy.lstd import Rows, Transitions
 
 
 class Corrections(NamedTuple):
@@ -57,8 +57,9 @@ def sweep(
     """The weights after Figure 1 has been applied to the episodes in `order`, each with its step size."""
     matrix = steps.features
     weights = weights.astype(float)
-    arrays = matrix.data, matrix.indices, matrix.indptr, steps.rewards, steps.offsets, *corrected[:2]
-    _sweep(weights, order, step_sizes, float(gamma), float(lambda_), *arrays)
+    rows = matrix.data, matrix.indices, matrix.indptr
+    episodes = steps.rewards, steps.offsets, order, step_sizes
+    _sweep(weights, rows, episodes, corrected, float(gamma), float(lambda_))
     return weights
 
 
@@ -113,19 +114,16 @@ def _corrections(
 @kernel
 def _sweep(
     weights: Array,
-    order: Array,
-    step_sizes: Array,
+    rows: Rows,
+    episodes: tuple[Array, ...],
+    corrected: Corrections,
     gamma: float,
     lambda_: float,
-    values: Array,
-    columns: Array,
-    edges: Array,
-    rewards: Array,
-    offsets: Array,
-    emphasis: Array,
-    next_ratios: Array,
 ) -> None:
     """Σₜ δₜ eₜ, summed as Σₜ cₜ φₜ (R̄ₜ − θᵀφₜ) as in Theorem 4: no dense trace has to decay at each step."""
+    values, columns, edges = rows
+    rewards, offsets, order, step_sizes = episodes
+    emphasis, next_ratios, _ = corrected
     errors = np.empty(np.diff(offsets).max())
     for place, episode in enumerate(order):
         start, stop = offsets[episode], offsets[episode + 1]

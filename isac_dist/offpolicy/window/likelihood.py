@@ -12,7 +12,7 @@ from isac_dist.core.arrays import Array, Sliding, offsets_of, run_sums
 from isac_dist.core.compiling import kernel
 from isac_dist.core.episodes import Decisions, Episodes
 from isac_dist.policies.base import Linearisation, Policy
-from isac_dist.policies.stacked import can_stack, stacked_log_probs
+from isac_dist.policies.composed import can_stack, stacked_log_probs
 
 _CACHED_NUMBERS = 2**25
 _WIDE = 8  # From this many versions on, it pays to evaluate them side by side.
