@@ -48,8 +48,9 @@ def test_what_is_not_a_commands_own_stays_as_it_is(writer):
     for suffix in (".csv", ".parquet", ".html", ".json"):
         disguised += [shutil.copy("isac.db", f"copy{suffix}")]
         for target in ("isac.db", "isac.db-wal", "isac.db-lock", "model.py"):
-            disguised += [Path(f"to-{target}{suffix}")]
-            disguised[-1].symlink_to(target)
+            if os.name == "posix":  # Windows makes links only for administrators.
+                disguised += [Path(f"to-{target}{suffix}")]
+                disguised[-1].symlink_to(target)
     before = everything()
     for path in [
         "isac.db",
@@ -102,6 +103,7 @@ def test_a_full_disk_leaves_the_old_files_whole(path, monkeypatch):
     assert everything() == before
 
 
+@pytest.mark.posix
 def test_a_replaced_file_keeps_its_links_and_permissions():
     Path("real").write_text("note 1")
     Path("real").chmod(0o600)
@@ -111,6 +113,7 @@ def test_a_replaced_file_keeps_its_links_and_permissions():
     assert stat.S_IMODE(Path("real").stat().st_mode) == 0o600
 
 
+@pytest.mark.posix
 def test_a_pipe_is_written_and_not_replaced():
     os.mkfifo("pipe")
     with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:

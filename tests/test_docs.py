@@ -4,6 +4,7 @@ A block fenced as `sh`, `python` or `sql` is run. One with `file=NAME` after its
 that name instead. `console` marks commands that need what a test lacks, such as a cluster.
 """
 
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -70,3 +71,17 @@ def test_examples_run(page, flags):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_each_equation_names_a_function_that_exists():
+    table = (ROOT / "docs/papers.md").read_text("utf-8").partition("## Equations and their functions")[2]
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", table)
+    assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"isac_dist.{name}")) for name in names)
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+/[\w.]*)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(paths) > 20
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "isac_dist"))
+    ] == []

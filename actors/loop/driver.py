@@ -35,7 +35,7 @@ from isac_dist.storage.store.writer import RunWriter
 MAX_TRIES = 3
 
 _SPLIT = 16  # Each death costs a new process, so pieces shrink quickly to the one episode that kills it.
-_PROBE_EPISODES = 3  # The least that a probe does, three resets and a step, takes no longer than these.
+_PROBE_EPISODES = 3  # A probe makes at least three resets and a step, which take no longer than these.
 
 _log = logging.getLogger(__name__)
 
@@ -205,7 +205,7 @@ class Driver:
             self._open(learned.next_batch, learned.row)
 
     def _recover(self, request: Request, fault: IsacError) -> None:
-        """A dead process names no episode, so its episodes are retried in ever smaller pieces."""
+        """To find the episode that kills a process, its episodes are retried in ever smaller pieces."""
         piece = request if isinstance(request, Simulate) else None
         largest = piece.largest if piece else math.inf
         if isinstance(fault, EpisodeError):

@@ -48,7 +48,7 @@ class FailureHandler:
     def handle(self, error: EpisodeError, attempt: int, iteration: int | None) -> None:
         """Store the failure, and the episode if the rule ends it. Raises the error if the run is to stop.
 
-        A reward needs an action to blame. So an episode that left none is skipped under that rule too.
+        The reward belongs to a step, so an episode that failed before its first action is skipped instead.
         """
         failure = self._failure(error, attempt)
         ended = self._with_reward(error.played)

@@ -17,7 +17,7 @@ SHARE = 1 / 5
 """Of the learning's steps, which the default check may add."""
 
 _MOST_EPISODES = 1000  # The standard error is then 3% of the returns' spread.
-_RECENT_EPISODES = 200  # Those of the learning whose lengths stand for the final policy's at first.
+_RECENT_EPISODES = 200  # The last episodes of learning, whose lengths are the first guess at the check's.
 _ROUNDS = 8  # Each ends with the workers waiting for its slowest episode.
 _GROWTH = 8  # A round has at most this many episodes for each whose length has been seen.
 _MARGIN = 1.5  # A round's episodes may be this much longer than expected, on average.

@@ -1,4 +1,4 @@
-"""Keeping a driver at work, and showing how it goes, until it has nothing left or is interrupted."""
+"""Stepping a driver and showing its progress, until it has nothing left to do or is interrupted."""
 
 import threading
 import time
@@ -46,7 +46,7 @@ class Runner:
                 self._show()
         finally:
             if interrupts.requested:
-                interrupts.stop_insisting()
+                interrupts.cancel_forcing()
         interrupts.check()
 
     def _start_workers(self) -> None:

@@ -1,4 +1,4 @@
-"""One owner's time with a run: from its lease to its final status."""
+"""One `run` or `resume`: take the run's lease, do the work, and store the final status."""
 
 import contextlib
 import dataclasses
@@ -108,7 +108,7 @@ class Session:
         try:
             yield
         except BaseException as error:
-            interrupts.stop_insisting()
+            interrupts.cancel_forcing()
             self._database.patience = _PARTING_SECONDS  # Without a status, the run is found dead anyway.
             interrupted = interrupts.requested or isinstance(error, KeyboardInterrupt)
             message = str(error) if isinstance(error, IsacError) else describe(error)

@@ -116,7 +116,7 @@ class Deployment:
 
 
 def has_ray() -> bool:
-    """It is left out where it has no wheel."""
+    """Ray is not installed on systems for which it has no wheel."""
     return importlib.util.find_spec("ray") is not None
 
 

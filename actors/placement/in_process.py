@@ -58,7 +58,7 @@ class InProcessPool:
             return [(worker, Reply.of(handle, request))]
         attempt = request.attempt if isinstance(request, Simulate) else None
         try:
-            with self._holder.paused(), self._monitor.standing_in(self._holder.seconds, attempt):
+            with self._holder.paused(), self._monitor.covering(self._holder.seconds, attempt):
                 return [(worker, Reply.of(handle, request))]
         finally:
             self._step = None
@@ -71,6 +71,6 @@ class InProcessPool:
 
     def _tick(self, step: Step) -> None:
         self._step = step
-        if self._show and self._monitor.seconds_standing_in > _QUICK_CALL_SECONDS:
+        if self._show and self._monitor.seconds_covering > _QUICK_CALL_SECONDS:
             with contextlib.suppress(BaseException):  # It will raise again in the driver's own thread.
                 self._show()

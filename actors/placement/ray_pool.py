@@ -48,7 +48,7 @@ class RayPool:
         self._reports = StepReports(f"{scaling.namespace}-{setup.access.lease.epoch}")
         self._clocks = StepClocks(self._reports)
         self._nodes: dict[int, Future[str]] = {}
-        self._dismiss_predecessors()
+        self._kill_earlier_actors()
         self._spawn(LEARNER)
         self._grow()
 
@@ -153,7 +153,7 @@ class RayPool:
                 if request := self._starting.pop(worker):
                     self.submit(worker, request)
             case StoreUnseen():
-                self._database.await_server()  # If it is away for the driver too, no worker is at fault.
+                self._database.await_server()  # If the driver cannot reach it, no worker is at fault.
                 self._count_failed_start(worker, InputError(str(error)))
                 self._start(worker)
             case WorkerLost():
@@ -190,7 +190,7 @@ class RayPool:
             "name": f"{self._access.lease.epoch}-{next(self._serials)}",
         }
 
-    def _dismiss_predecessors(self) -> None:
+    def _kill_earlier_actors(self) -> None:
         """The actors of a frozen owner can write nothing, but would hold their processors for ever."""
         for actor in ray.util.list_named_actors(all_namespaces=True):
             ours = isinstance(actor, dict) and actor["namespace"] == self._scaling.namespace

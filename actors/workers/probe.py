@@ -16,14 +16,14 @@ from isac_dist.storage.store.reader import RunReader
 
 _STEPS = 32  # To replay, if time allows.
 _REPLAY_SHARE = 0.1
-_REPLAY_SECONDS = 1.0  # Allowed whatever the share, like the next: nobody minds so little.
+_REPLAY_SECONDS = 1.0  # Always allowed, like the next limit: too little to notice.
 _STARTS_SHARE = 0.2
 _STARTS_SECONDS = 5.0
 _TIMING_SECONDS = 0.5  # A reset is timed over and over for this long, so a busy moment decides nothing.
 
 
 def first_probe(reader: RunReader, task: Task) -> Probe:
-    """Only the algorithm's own number of spare resets gives way if they are slow."""
+    """Slow spare resets are dropped, unless the user asked for them with --starts."""
     starts = task.options.starts or 0
     insist = starts != learner_class(task.options.algorithm).defaults(task).get("starts")
     return Probe(_STEPS, 0.0, None if reader.arrays("starts") else starts, insist)

@@ -35,7 +35,7 @@ class SimulatorWorker:
         problem: Problem | None = None,
         store: StoreClient | None = None,
     ) -> None:
-        """A `problem` that is given stays its giver's to close."""
+        """If a `problem` is given, the caller closes it."""
         options = setup.options
         self._store = store or StoreClient(setup.access)
         self._policies = functools.lru_cache(1)(self._store.policies)

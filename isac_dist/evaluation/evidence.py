@@ -95,7 +95,7 @@ def within_memory(chunks: Iterable[Episodes], held: int = 0) -> Iterator[Episode
 
 
 def caveat(reader: RunReader, record: RunRecord, episodes: int | None = None) -> str | None:
-    """Why no value from this run's episodes, or from the first so many, can be believed."""
+    """Why no value from this run's episodes, or from the first few, can be believed."""
     if record.description.get("fixed_seed"):
         return "the simulator seeds itself with a constant, so all episodes have the same luck"
     skipped = failures.counts(reader, ALL_EPISODES[:episodes]).skipped

@@ -42,7 +42,7 @@ class Behaviours:
 class StepMixture:
     """`played` has the behaviour of each episode, or None where it is unknown.
 
-    A mixture costs policies × steps. Past a budget, the policies are dealt into groups like cards and each
+    A mixture costs policies × steps. Past a budget, the policies are split into groups, and each
     group is a mixture of its own, which keeps every weight's expectation. With `whole` they never are.
     """
 

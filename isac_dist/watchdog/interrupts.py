@@ -19,7 +19,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.requested = self.overdue = False
         self._previous: dict[signal.Signals, Any] = {}
-        self._timer = threading.Timer(_GRACE_SECONDS, self._insist)
+        self._timer = threading.Timer(_GRACE_SECONDS, self._force)
         self._first = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -29,7 +29,7 @@ class Interrupts:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop_insisting()
+        self.cancel_forcing()
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
@@ -38,8 +38,8 @@ class Interrupts:
         for number in self._previous:
             signal.signal(number, self._handle)
 
-    def stop_insisting(self) -> None:
-        """The run is stopping; let it tidy up."""
+    def cancel_forcing(self) -> None:
+        """The run is already stopping, so no KeyboardInterrupt should cut its clean-up short."""
         self._timer.cancel()
 
     def request(self) -> None:
@@ -56,7 +56,7 @@ class Interrupts:
         self.check()
         self.request()
 
-    def _insist(self) -> None:
+    def _force(self) -> None:
         self.overdue = True
         if self._previous:
             interrupt_main_thread()

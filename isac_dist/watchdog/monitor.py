@@ -1,6 +1,7 @@
-"""A small second process, which acts for this one while a simulator in it holds the GIL.
+"""Starting and informing the monitor: a small second process, whose code is in `monitor_process`.
 
-Then no thread here can beat for the run, show progress, or answer Ctrl-C. This is the side that is here.
+While a simulator holds the GIL, no thread of its process can send the run's heartbeat, show progress or
+answer Ctrl-C. The monitor then does those things.
 """
 
 import contextlib
@@ -75,8 +76,8 @@ class Monitor:
         self._stack.close()
 
     @contextlib.contextmanager
-    def standing_in(self, seconds: float = 0.0, attempt: int | None = None) -> Iterator[None]:
-        """`seconds` is the run's clock. `attempt` is that of the episodes, if they are to be stored."""
+    def covering(self, seconds: float = 0.0, attempt: int | None = None) -> Iterator[None]:
+        """Around a call that may hold the GIL. `seconds` is the run's clock; a failure has `attempt`."""
         shared = self._shared
         shared.attempt = NO_EPISODE if attempt is None else attempt
         shared.ticked = time.monotonic()
@@ -90,7 +91,7 @@ class Monitor:
                 self._on_stop()
 
     @property
-    def seconds_standing_in(self) -> float:
+    def seconds_covering(self) -> float:
         return time.monotonic() - began if (began := self._shared.call_began) else 0.0
 
     def enforce(self, timeout: float) -> None:

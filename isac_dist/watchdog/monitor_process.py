@@ -1,5 +1,6 @@
-"""The monitor's own process. Stdin brings its settings and then its owner's signals; stdout is the shared.
+"""The monitor's own process. Its owner is the process that started it, in which the simulator runs.
 
+Stdin brings the settings, and then each signal that the owner gets. Stdout is the file of SharedState.
 It imports nothing heavy until the owner has been busy for some seconds, so a quick simulator pays nothing.
 """
 
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from isac_dist.watchdog.slow_step import LONG_SECONDS, Step, timeout_cause
 
 if TYPE_CHECKING:
-    from isac_dist.watchdog.monitor_store import OwnersStore
+    from isac_dist.watchdog.monitor_store import MonitorStore
 
 NO_EPISODE = -1
 
@@ -37,7 +38,7 @@ class MonitorSettings(NamedTuple):
     may_end_owner: bool
     """Not if the simulator is only one thread of some larger program."""
     skips: bool
-    """Whether an episode that costs the owner its life is skipped when the run is resumed."""
+    """Whether an episode for which the owner is killed is skipped when the run is resumed."""
 
 
 class SharedState(ctypes.Structure):
@@ -62,10 +63,10 @@ class Watch:
         self._awake_since = self._told = 0.0
         self._asked: tuple[float, float] | None = None
         """When the owner was asked to stop, and when the step that it was in had begun."""
-        self._store: OwnersStore | None = None
+        self._store: MonitorStore | None = None
         self._ending = threading.Lock()
 
-    def hear_signals(self) -> None:
+    def read_signals(self) -> None:
         """Until the owner is gone."""
         while received := sys.stdin.buffer.read(1):
             if received[0] in (signal.SIGINT, signal.SIGTERM):
@@ -73,14 +74,14 @@ class Watch:
         with self._ending:
             os._exit(0)
 
-    def keep_watch(self) -> None:
+    def watch_owner(self) -> None:
         while not self._is_needed():
             time.sleep(_TICK_SECONDS)
         import psutil
 
         owner = psutil.Process(self._settings.owner)
         if self._settings.store:
-            threading.Thread(target=self._keep_beating, daemon=True).start()
+            threading.Thread(target=self._send_heartbeats, daemon=True).start()
         with contextlib.suppress(psutil.NoSuchProcess):
             while owner.status() != psutil.STATUS_ZOMBIE:
                 before = time.monotonic()
@@ -109,11 +110,11 @@ class Watch:
         if not (self._asked and self._asked[1] == self._shared.step_began):
             self._asked = time.monotonic(), self._shared.step_began
 
-    def _keep_beating(self) -> None:
-        from isac_dist.watchdog.monitor_store import HEARTBEAT_SECONDS, OwnersStore
+    def _send_heartbeats(self) -> None:
+        from isac_dist.watchdog.monitor_store import HEARTBEAT_SECONDS, MonitorStore
 
         assert self._settings.store
-        self._store = OwnersStore(*pickle.loads(self._settings.store))
+        self._store = MonitorStore(*pickle.loads(self._settings.store))
         while not self._ending.locked():
             if self._is_needed() and time.monotonic() - self._awake_since > HEARTBEAT_SECONDS:
                 step = self._step()
@@ -125,8 +126,8 @@ class Watch:
 
     def _tell(self, step: Step) -> None:
         now = time.monotonic()
-        is_mute = now - max(self._shared.ticked, self._awake_since) > LONG_SECONDS
-        if self._settings.label and is_mute and step.is_long and now - self._told > _NOTICE_SECONDS:
+        is_frozen = now - max(self._shared.ticked, self._awake_since) > LONG_SECONDS
+        if self._settings.label and is_frozen and step.is_long and now - self._told > _NOTICE_SECONDS:
             self._told = now
             _say(f"{self._settings.label}: {step}")
 
@@ -175,6 +176,6 @@ def _say(line: str, show_cursor: bool = False) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     watch = Watch(pickle.load(sys.stdin.buffer), SharedState.from_buffer(mmap.mmap(sys.stdout.fileno(), 0)))
-    threading.Thread(target=watch.hear_signals, daemon=True).start()
-    watch.keep_watch()
+    threading.Thread(target=watch.read_signals, daemon=True).start()
+    watch.watch_owner()
     os._exit(0)  # At an ordinary exit, Python would wait for the thread that reads stdin.

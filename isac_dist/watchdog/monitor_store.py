@@ -1,4 +1,4 @@
-"""What the monitor writes to the store for the run's owner. If it cannot, the owner will be found silent."""
+"""The monitor's writes to the store. If they fail, the run's heartbeat stops, as after any crash."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from isac_dist.storage.store.records import Failure, Lease
 from isac_dist.storage.store.writer import RunWriter
 
 
-class OwnersStore:
+class MonitorStore:
     def __init__(self, location: Location, lease: Lease) -> None:
         self._location = location
         self._lease = lease

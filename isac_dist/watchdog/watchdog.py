@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class Backstop(Protocol):
-    """What stands behind a watchdog, for code that holds the GIL or will not be interrupted."""
+    """A watchdog's fallback, for code that holds the GIL or ignores an interrupt."""
 
     def enforce(self, timeout: float) -> None:
         """From now on every step is announced. End the process if one takes well over this."""
@@ -213,7 +213,7 @@ def supervision(timeout: float | None, doing: str) -> Iterator[Watchdog]:
 
     with (
         Monitor(doing, tell) as monitor,
-        monitor.standing_in(),
+        monitor.covering(),
         contextlib.closing(Watchdog(timeout, monitor)) as watchdog,
     ):
         yield watchdog
