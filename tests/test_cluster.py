@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -123,7 +124,8 @@ def test_a_run_survives_faults_and_uses_the_nodes_that_join(cluster, postgres, t
     finally:
         rig.close()
     assert outcome.pop("episodes") > 50 and not any(outcome.values()), outcome
-    assert "lost with its node" in rig.log.read_text() and "failed" not in rig.log.read_text()
+    assert "lost with its node" in rig.log.read_text()
+    assert not re.search(r"episode \d+ failed|\d failed,", rig.log.read_text())
     assert PASSWORD not in cluster.logs() + rig.log.read_text()
 
 

@@ -52,7 +52,7 @@ POLICY = """
 
 def write(name, text):
     Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text(textwrap.dedent(text))
+    Path(name).write_text(textwrap.dedent(text), "utf-8")
 
 
 def edit(name, old, new):

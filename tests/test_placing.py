@@ -15,7 +15,7 @@ import isac_dist as isac
 from isac_dist.actors.loop.backlog import Backlog
 from isac_dist.actors.placement.in_process import InProcessPool
 from isac_dist.actors.placement.scaling import Scaling
-from isac_dist.actors.shipping.bundle import Bundle
+from isac_dist.actors.shipping.bundle import Bundle, under
 from isac_dist.actors.shipping.gathering import gather
 from isac_dist.actors.shipping.kept_code import require_no_password
 from isac_dist.actors.workers.messages import (
@@ -73,7 +73,7 @@ def test_an_objects_package_travels_with_the_files_that_it_names_and_no_others(m
     assert {Path(path).name for path in bundle.files} == needed.keys()
     shutil.rmtree("home")
     prefix = Bundle.from_arrays(bundle.to_arrays()).place(copy=True)
-    path = os.pathsep.join(prefix + root for root in bundle.roots)
+    path = os.pathsep.join(under(prefix, root) for root in bundle.roots)
     use = [sys.executable, "-c", "from works.model import Plant; print(Plant().load())"]
     assert subprocess.check_output(use, env=os.environ | {"PYTHONPATH": path}, text=True) == "(7, 'a,b')\n"
 

@@ -32,7 +32,9 @@ def figures(path):
 
 def drawn(run, title):
     axes = Figure().add_subplot()
-    next(plot for plot in PLOTS if plot.title == title).draw(axes, gather(run), Style("red", 0, 1, True))
+    with run.reader() as reader:
+        data = gather(reader)
+    next(plot for plot in PLOTS if plot.title == title).draw(axes, data, Style("red", 0, 1, True))
     return axes
 
 

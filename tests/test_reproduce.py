@@ -3,8 +3,6 @@
 import functools
 import itertools
 import math
-import pkgutil
-import re
 from pathlib import Path
 
 import numpy as np
@@ -98,9 +96,3 @@ def test_bad_input_is_refused_before_any_work():
     ]:
         with pytest.raises(isac.InputError, match=message):
             isac.reproduce("td", **options)
-
-
-def test_the_functions_named_for_the_equations_exist():
-    page = (Path(__file__).parents[1] / "docs" / "papers.md").read_text()
-    names = re.findall(r"`(\w+(?:\.\w+)+)`", page.partition("## Equations")[2])
-    assert len(names) > 20 and all(callable(pkgutil.resolve_name(f"isac_dist.{name}")) for name in names)

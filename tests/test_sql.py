@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.api.queries import episode_steps, episodes, sql_batches
+from isac_dist.api.queries import episode_steps, sql_batches
 from isac_dist.cli.commands import reading
 from isac_dist.storage.store import codec, tables
 
@@ -245,10 +245,10 @@ def test_python_gets_dates_as_dates_and_no_number_wrapped_round(two_runs):
 def test_a_huge_number_is_only_a_large_one(store, huge):
     run = isac.collect("queue", name="a", episodes=3, store=store, workers=0)
     for option in ("max_reward", "max_length", "last", "limit"):
-        assert len(episodes(run, **{option: huge})) == 3
+        assert len(run.episodes(**{option: huge})) == 3
     for option in ("min_reward", "min_length", "iteration", "policy"):
-        assert len(episodes(run, **{option: huge})) == 0
-    assert len(episodes(run, policy=f"0-{huge}", iteration=range(huge))) == 3
+        assert len(run.episodes(**{option: huge})) == 0
+    assert len(run.episodes(policy=f"0-{huge}", iteration=range(huge))) == 3
     assert len(isac.sql(f"from episodes where episode < {huge}", store=store)) == 3
     assert isac.prune("a", keep=huge, store=store)["episodes"] == 0
     with pytest.raises(isac.InputError, match="has no episode"):
@@ -262,10 +262,10 @@ def test_a_query_may_hold_a_number_of_any_length(two_runs):
 
 def test_episodes_are_filtered_and_sorted(store):
     run = isac.optimize("queue", algorithm="isac", store=store, batch=10, iterations=5, fresh=0, workers=0)
-    rows = episodes(run).to_pylist()
+    rows = run.episodes().to_pylist()
 
     def picked(**filters):
-        return episodes(run, **filters)["episode"].to_pylist()
+        return run.episodes(**filters)["episode"].to_pylist()
 
     assert picked(iteration=2) == picked(policy=1) == list(range(10, 20))
     assert picked(iteration="4-9") == picked(iteration=range(4, 6)) == picked(last=20) == list(range(30, 50))
@@ -284,4 +284,4 @@ def test_episodes_are_filtered_and_sorted(store):
     assert sum(episode_steps(run, 7)["reward"].to_pylist()) == rows[7]["total_reward"]
     for bad in ({"sort": "rewad"}, {"iteration": "x"}, {"limit": -1}, {"min_reward": float("nan")}):
         with pytest.raises(isac.InputError):
-            episodes(run, **bad)
+            run.episodes(**bad)

@@ -111,7 +111,5 @@ class FailureHandler:
     def _tell(self, error: EpisodeError, consequence: str) -> None:
         told = self.count - self._earlier
         if told <= _MOST_TOLD:
-            rest = " Further failures are only counted, and listed in the table `failures`." * (
-                told == _MOST_TOLD
-            )
-            _log.warning("%s %s%s", error, consequence, rest)
+            rest = " Further failures are only counted, and listed in the table `failures`."
+            _log.warning("%s %s%s", error, consequence, rest if told == _MOST_TOLD else "")

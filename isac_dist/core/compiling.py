@@ -192,9 +192,8 @@ def _is_plain(constant: Any) -> bool:
 
 
 def _is_library(module: str | None) -> bool:
-    file = getattr(
-        sys.modules.get(module or ""), "__file__", None
-    )  # A user's file may have a library's name.
+    """A user's file may have a library's name."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None)
     return (module or "").partition(".")[0] in _KNOWN_TO_NUMBA and (file is None or is_library(file))
 
 

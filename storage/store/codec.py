@@ -81,10 +81,7 @@ def decode_episodes(data: bytes) -> Episodes:
 def encode_arrays(arrays: Mapping[str, Array]) -> bytes:
     """An .npz archive. Unlike SQL's numbers it keeps every bit, NaN and −0.0 included."""
     sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w") as archive:  # Before NumPy 2.2, `savez` cannot be told not to pickle.
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
+    np.savez(sink, allow_pickle=False, **arrays)
     return _sealed(sink.getvalue())
 
 
