@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+UV := .tools/uv/bin/uv
 
 .PHONY: demo test lint benchmarks lock
 
@@ -20,11 +21,15 @@ benchmarks: $(VENV)/ready
 	$(BIN)/python -m benchmarks
 
 lock: $(VENV)/ready
-	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(UV) pip compile -q pyproject.toml --extra dev --universal --upgrade --python $(BIN)/python \
 		--no-header --no-annotate -o requirements.lock
 
-$(VENV)/ready: pyproject.toml setup.py requirements.lock
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+# uv finds the Python that .python-version names, or fetches it.
+$(VENV)/ready: .python-version pyproject.toml setup.py requirements.lock | $(UV)
+	$(UV) venv -q --clear --seed $(VENV)
+	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
 	touch $@
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install -q uv

@@ -85,7 +85,7 @@ def measured():
 
 
 def measure():
-    return map(Row, LABELS, measured())
+    return map(Row, LABELS, measured(), strict=True)
 
 
 def sizing(ceilings):

@@ -1,7 +1,7 @@
 # One image for the head, the workers and the driver. From the repository's root:
 #
 #     docker build -f deploy/Dockerfile -t isac-dist .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim
 
 # KubeRay's probes call wget.
 RUN apt-get update \

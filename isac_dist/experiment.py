@@ -32,7 +32,7 @@ class Experiment:
     """For a new run that is given none."""
 
     @classmethod
-    def new(cls, given: Mapping[str, Any], width: int = 4) -> "Experiment":
+    def new(cls, given: Mapping[str, Any], width: int = 4) -> Experiment:
         """Fill what the user left out from the problem's defaults, then from the algorithm's.
 
         `width` is the default number of simulators to keep busy, for a learner that sizes its own batches.
@@ -60,7 +60,7 @@ class Experiment:
         return experiment
 
     @classmethod
-    def of(cls, options: Options, objects: Mapping[str, Any]) -> "Experiment":
+    def of(cls, options: Options, objects: Mapping[str, Any]) -> Experiment:
         """From complete options, as they were stored, and the objects that a store cannot hold."""
         if references.is_object_label(options.problem) and "problem" not in objects:
             raise InputError(

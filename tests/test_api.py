@@ -41,6 +41,15 @@ def test_every_option_is_a_keyword_and_a_flag_with_one_explanation(command):
         assert flags[name].help.startswith(option.help)
 
 
+def test_every_public_signature_can_be_read():
+    methods = [member for name, member in vars(isac.Run).items() if not name.startswith("_")]
+    functions = list(filter(inspect.isfunction, [*(getattr(isac, name) for name in isac.__all__), *methods]))
+    assert len(functions) > 15
+    assert all(
+        inspect.signature(function).return_annotation is not inspect.Signature.empty for function in functions
+    )
+
+
 @pytest.mark.parametrize(
     ("record", "group", "more"),
     [

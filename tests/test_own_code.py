@@ -279,3 +279,9 @@ def test_the_examples():
     assert isac.optimize(shop, policy="threshold:1", **QUICK).summary()["costs"]
     assert len(isac.optimize("queue", policy=policy, step_size=1e-5, **QUICK).parameters) == 2
     assert runpy.run_path(str(EXAMPLES / "walkthrough.py"))["run"].status == "done"
+
+
+def test_annotations_may_name_what_is_imported_only_for_checking():
+    model = WALK.replace("from constants import PRICE", "PRICE = 1").replace("seed=None", "seed: Seed = None")
+    Path("typed.py").write_text(textwrap.dedent(model.replace("length=6", "length: Count = 6")))
+    assert isac.optimize("typed.py:Walk", **QUICK).status == "done"

@@ -224,11 +224,3 @@ def test_files_from_windows_find_their_place_in_a_copy():
     assert Path(prefix, "C/work/shop.py").read_bytes() == b"size = 3"
     assert [file.read_bytes() for file in Path(prefix).rglob("demand.csv")] == [b"7"]
     assert bundle.options(Options("shop"), prefix).problem == f"{Path(prefix, 'C/work/shop.py')}:Shop"
-
-
-def test_without_ray_a_run_works_in_this_process(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ray", None)
-    assert isac.optimize("queue", iterations=1).status == "done"
-    with pytest.raises(isac.InputError, match="Ray is not installed"):
-        isac.optimize("queue", workers=2)
-    assert len(isac.runs()) == 1

@@ -160,6 +160,16 @@ def test_runs_of_objects_that_differ_are_not_pooled(make):
     assert isac.evaluate(["r0", "r3"], allow_changes=True)[0]["episodes"] == 60
 
 
+def test_runs_whose_code_differs_only_in_a_slice_are_not_pooled():
+    for name, step in {
+        "a": lambda x, a, rng: rng.random(9)[:2].sum(),
+        "b": lambda x, a, rng: rng.random(9)[:3].sum(),
+    }.items():
+        isac.collect(one_step(step), name=name, seed=ord(name), episodes=30, workers=0)
+    with pytest.raises(isac.InputError, match="not runs of one problem"):
+        isac.evaluate(["a", "b"])
+
+
 MODEL = """
 from gymnasium.spaces import Discrete
 observation_space, action_space, max_steps = Discrete(1), Discrete(2), 1

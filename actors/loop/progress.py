@@ -23,7 +23,7 @@ class Progress(NamedTuple):
     @classmethod
     def of(
         cls, name: str, costs: bool, budget: Budget, latest: Iteration | None, episodes: int, seconds: float
-    ) -> "Progress":
+    ) -> Progress:
         spent = (
             (latest.iteration if latest else 0, budget.iterations),
             (episodes, budget.episodes),

@@ -90,7 +90,7 @@ class Session:
                 holder.release("done", None, outcome(reader, self._experiment, checked))
         return lease.run
 
-    def _hand_over(self, jobs: "Jobs", lease: Lease, fingerprints: list[str], interrupts: Interrupts) -> None:
+    def _hand_over(self, jobs: Jobs, lease: Lease, fingerprints: list[str], interrupts: Interrupts) -> None:
         from isac_dist.actors.placement.jobs import Ticket
 
         arg = self._experiment.task.options.arg

@@ -37,7 +37,7 @@ def reachable(address: str | None) -> str:
         found = private("services", "canonicalize_bootstrap_address")(address or "auto") or ""
         host, _, port = found.rpartition(":")
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(f"the address {address!r} is neither HOST:PORT nor auto") from None
     except OSError as error:
         reason = f": {error.strerror}" if error.strerror else ""

@@ -3,18 +3,16 @@
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from isac_dist.actors.placement.in_process import InProcessPool
 from isac_dist.actors.placement.pool import WorkerPool
 from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers.messages import Access, Setup
-from isac_dist.core.errors import InputError
 from isac_dist.experiment import Experiment
 from isac_dist.options.keywords import MAX_WORKERS
 from isac_dist.options.settings import Options, Placement
@@ -35,17 +33,13 @@ class Deployment:
     placement: Placement
     cpus: int | None = None
     """The cluster's, if there is one."""
-    jobs: "Jobs | None" = None
+    jobs: Jobs | None = None
 
     @classmethod
     @contextlib.contextmanager
-    def reached(cls, placement: Placement, location: Location) -> Iterator["Deployment"]:
+    def reached(cls, placement: Placement, location: Location) -> Iterator[Deployment]:
         """Before anything is stored, so that a wrong address leaves no run behind."""
         location.require_lasting()
-        if not (has_ray() or placement.workers or placement.address or placement.submit):
-            placement = replace(placement, workers=0)
-        if placement.workers != 0:
-            require_ray()
         if placement.submit:
             from isac_dist.actors.placement.jobs import Jobs
 
@@ -115,19 +109,9 @@ class Deployment:
         return None if spare is None else self.placement.connections or max(spare // 3, 1)
 
 
-def has_ray() -> bool:
-    """Ray is not installed on systems for which it has no wheel."""
-    return importlib.util.find_spec("ray") is not None
-
-
-def require_ray() -> None:
-    if not has_ray():
-        raise InputError("Ray is not installed, and has no build for some systems. --workers 0 needs none.")
-
-
 def _ray_is_running() -> bool:
     return bool((ray := sys.modules.get("ray")) and ray.is_initialized())
 
 
 def processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

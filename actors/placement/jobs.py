@@ -54,7 +54,7 @@ class Ticket(BaseModel):
         placement: Placement,
         fingerprints: list[str],
         arg: Mapping[str, Any],
-    ) -> "Ticket":
+    ) -> Ticket:
         secrets = [
             location.url.render_as_string(hide_password=False),
             literals.to_json(passwords.holding(arg)),
@@ -66,7 +66,7 @@ class Ticket(BaseModel):
         )
 
     @classmethod
-    def from_text(cls, text: str) -> "Ticket":
+    def from_text(cls, text: str) -> Ticket:
         try:
             return cls.model_validate_json(base64.b64decode(text))
         except ValueError:

@@ -130,7 +130,7 @@ def _private_home() -> str:
 def private(module: str, name: str) -> Any:
     try:
         return getattr(importlib.import_module(f"ray._private.{module}"), name)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         raise unsupported(f"it has no ray._private.{module}.{name}") from None
 
 

@@ -1,17 +1,15 @@
 """Independent jobs, as Ray tasks or in this process."""
 
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from isac_dist.actors.placement.local_ray import local_ray
 from isac_dist.core.errors import IsacError
 
-T = TypeVar("T")
 
-
-def parallel_map(jobs: Sequence[Callable[[], T]], workers: int) -> Generator[tuple[int, T], None, None]:
+def parallel_map[T](jobs: Sequence[Callable[[], T]], workers: int) -> Generator[tuple[int, T]]:
     """Each job's place and result, as they finish. With no workers, they run here."""
     if not workers:
         yield from enumerate(map(_run, jobs))
@@ -36,6 +34,6 @@ def parallel_map(jobs: Sequence[Callable[[], T]], workers: int) -> Generator[tup
             yield running.pop(ready), result
 
 
-def _run(job: Callable[[], T]) -> T:
+def _run[T](job: Callable[[], T]) -> T:
     with threadpool_limits(1):  # The number of threads changes how BLAS rounds.
         return job()

@@ -28,7 +28,7 @@ class DriverContext(NamedTuple):
     path: list[str]
 
     @classmethod
-    def around(cls, bundle: Bundle) -> "DriverContext":
+    def around(cls, bundle: Bundle) -> DriverContext:
         return cls(bundle, this_machine(), sys.executable, str(Path.home()), list(map(os.fspath, sys.path)))
 
     def enter(self) -> str:

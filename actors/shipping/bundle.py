@@ -62,7 +62,7 @@ class Bundle(NamedTuple):
         return {name: np.frombuffer(content, np.uint8) for name, content in parts.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Bundle":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Bundle:
         index = json.loads(arrays["index"].tobytes())
         files = {path: arrays[str(number)].tobytes() for number, path in enumerate(index["files"])}
         return cls(**index | {"files": files})

@@ -95,7 +95,7 @@ class Reply(NamedTuple):
     error: IsacError | None = None
 
     @classmethod
-    def of(cls, call: Callable[..., Any], *arguments: Any) -> "Reply":
+    def of(cls, call: Callable[..., Any], *arguments: Any) -> Reply:
         try:
             return cls(call(*arguments))
         except IsacError as error:

@@ -72,7 +72,7 @@ def _evaluations(
     family: Policy,
     targets: Array,
     critic: tuple[Any, float],
-    simulator: "LoadedSimulator | None",
+    simulator: LoadedSimulator | None,
     asked: dict[str, Any],
 ) -> Iterator[tuple[int, Evaluation]]:
     """Each with its target's place. `critic` is the features and λ."""
@@ -99,7 +99,7 @@ def _evaluations(
 
 
 @contextlib.contextmanager
-def _simulator(run: StoredRun, given: Any, arg: Any) -> Iterator["LoadedSimulator"]:
+def _simulator(run: StoredRun, given: Any, arg: Any) -> Iterator[LoadedSimulator]:
     """`arg` gives again those of the stored arguments that hold a password."""
     from isac_dist.evaluation.fresh import LoadedSimulator
     from isac_dist.problems.loading import load_problem

@@ -145,7 +145,7 @@ def _resume(
     budget: Budget,
     placement: Placement,
     progress: Listener | None,
-    ticket: "Ticket | None" = None,
+    ticket: Ticket | None = None,
 ) -> Run:
     """`again` holds the code and arguments that are given again, `trust` and `allow_changes`."""
     _require_no_objects(named(again)[1], placement)

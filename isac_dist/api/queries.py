@@ -45,7 +45,7 @@ def sql(query: str, *, store: StoreName = None) -> "pa.Table":
 @contextlib.contextmanager
 def sql_batches(
     query: str, *, store: StoreName = None, for_printing: bool = False
-) -> "Iterator[pa.RecordBatchReader]":
+) -> Iterator[pa.RecordBatchReader]:
     """The same as a stream, for answers too large to hold. `for_printing` gives dates and times as text."""
     from isac_dist.storage.sql.query import run_query
     from isac_dist.storage.store.database import Snapshot
@@ -54,7 +54,7 @@ def sql_batches(
         yield batches
 
 
-def episodes(run: StoredRun, filters: EpisodeFilters) -> "pa.Table":
+def episodes(run: StoredRun, filters: EpisodeFilters) -> pa.Table:
     from isac_dist.storage.sql.selection import Selection, select_episodes
 
     def count(option: str) -> int | None:
@@ -77,7 +77,7 @@ def episodes(run: StoredRun, filters: EpisodeFilters) -> "pa.Table":
         return select_episodes(reader, selection)
 
 
-def episode_steps(run: StoredRun, episode: int) -> "pa.Table":
+def episode_steps(run: StoredRun, episode: int) -> pa.Table:
     """One episode's rows of `steps`."""
     from isac_dist.storage.store import tables
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isac_dist.actors.placement.deployment import has_ray, processors, require_ray
+from isac_dist.actors.placement.deployment import processors
 from isac_dist.actors.placement.parallel import parallel_map
 from isac_dist.core import destinations
 from isac_dist.core.arrays import Array
@@ -97,9 +97,7 @@ def _results(
 ) -> list[Array]:
     owners, jobs = zip(*((figure, job) for figure in figures for job in figure.jobs(seed)), strict=True)
     if workers is None:
-        workers = min(processors(), _MOST_WORKERS) if has_ray() else 0
-    if workers:
-        require_ray()
+        workers = min(processors(), _MOST_WORKERS)
     results: dict[int, Array] = {}
     tell = progress or (lambda done, total: None)
     tell(0, len(jobs))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from isac_dist.policies.trained import TrainedPolicy
 
 
-def open_run(name: str, *, store: StoreName = None, policy: Any = None, trust: bool = False) -> "Run":
+def open_run(name: str, *, store: StoreName = None, policy: Any = None, trust: bool = False) -> Run:
     """`policy` is needed only to use the policy of a run that was given its own as an object.
 
     `trust` allows the code that somebody else's run names or holds, should its policy be used.
@@ -38,7 +38,7 @@ class Run(StoredRun):
         return self.record().status
 
     @property
-    def parameters(self) -> "Array":
+    def parameters(self) -> Array:
         """After the last update."""
         import numpy as np
 
@@ -50,7 +50,7 @@ class Run(StoredRun):
         return vars(Options.from_json(self.record().options))
 
     @property
-    def policy(self) -> "TrainedPolicy":
+    def policy(self) -> TrainedPolicy:
         """The final policy; for `td`, the target."""
         return self._policy(self.parameters)
 
@@ -90,7 +90,7 @@ class Run(StoredRun):
         with self.reader() as reader:
             return summarise(reader, reader.record())
 
-    def _policy(self, parameters: Any) -> "TrainedPolicy":
+    def _policy(self, parameters: Any) -> TrainedPolicy:
         from isac_dist.policies.trained import TrainedPolicy
 
         record = self.record()

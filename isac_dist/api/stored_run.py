@@ -35,7 +35,7 @@ class StoredRun:
             yield RunReader(database, self.name)
 
     @contextlib.contextmanager
-    def code(self, option: str, **given: Any) -> "Iterator[Permitted]":
+    def code(self, option: str, **given: Any) -> Iterator[Permitted]:
         """Load what an option names inside this. `given` replaces what the store or this Run holds."""
         from isac_dist.api.trust.consent import permitted
 

@@ -38,7 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         print("  ".join(padded).rstrip())
 
 
-def print_batches(batches: "pa.RecordBatchReader", form: str, rows_shown: int | None = ROWS_SHOWN) -> None:
+def print_batches(batches: pa.RecordBatchReader, form: str, rows_shown: int | None = ROWS_SHOWN) -> None:
     """The forms "json" and "csv" are streamed whole; a "table" shows the first rows."""
     names = batches.schema.names
     filled = filter(len, batches)
@@ -88,11 +88,11 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{name}_{n}" if (n := names[:i].count(name)) else name for i, name in enumerate(names)]
 
 
-def _rows(batch: "pa.RecordBatch") -> Iterator[tuple[Any, ...]]:
+def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
     return zip(*map(_values, batch.columns), strict=True)
 
 
-def _values(column: "pa.Array") -> list[Any]:
+def _values(column: pa.Array) -> list[Any]:
     values: list[Any] = column.to_pylist()
     return list(map(_plain, values)) if "decimal" in str(column.type) else values
 
@@ -109,7 +109,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _flat(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
     """For CSV: a list or a structure becomes JSON, and whatever else Arrow cannot write, text."""
     import pyarrow as pa
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from isac_dist.options.definitions import F, Option, options_in, spelt_out
+from isac_dist.options.definitions import Option, options_in, spelt_out
 from isac_dist.options.keywords import SharedOptions, StoredCodeOptions
 
 
@@ -15,7 +15,7 @@ def option(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
-def with_flags(*only: str) -> Callable[[F], F]:
+def with_flags[F: Callable[..., Any]](*only: str) -> Callable[[F], F]:
     """Gives a command that ends in `**options: Unpack[GROUP]` a flag for each option, or for `only` these."""
 
     def decorate(command: F) -> F:

@@ -19,7 +19,7 @@ def print_runs(runs: list[Summary], as_json: bool) -> None:
         print_table([*keys, "value"], ([*map(run.get, keys), _value_text(run)] for run in runs))
 
 
-def print_run(run: "Run", as_json: bool, recent: int = 0) -> None:
+def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
     summary = run.summary()
     if as_json:
         keys = "name status parameters episodes steps failures value fresh finished repeatable"

@@ -1,11 +1,11 @@
 """Array types, and the few operations on runs of rows that many modules share."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def offsets_of(lengths: Array) -> Array:

@@ -14,7 +14,7 @@ class Plan(NamedTuple):
     """
 
     episodes: int
-    policies: "Array | None"
+    policies: Array | None
 
 
 class Batch(NamedTuple):
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     def numbers(self) -> range:
         return range(self.first_episode, self.first_episode + self.episodes)
 
-    def followed_by(self, plan: Plan) -> "Batch":
+    def followed_by(self, plan: Plan) -> Batch:
         first_policy, policies = self.first_policy, self.policies
         if plan.policies is not None:
             first_policy, policies = first_policy + policies, len(plan.policies)

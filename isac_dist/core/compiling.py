@@ -14,7 +14,7 @@ import types
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import cloudpickle
 import numba
@@ -24,8 +24,6 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
 from isac_dist.core.errors import IsacError, is_library
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 TOLERANCE = 1e-6
 """The relative difference from Python that counts as rounding: about ten units in a float32's last place."""
@@ -87,7 +85,7 @@ class Allowance:
         self._seconds -= time.perf_counter() - began
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, and keep the machine code on disk.
 
     Numba's cache watches one file, so a kernel calls only kernels of its own file. Without fast-math a
@@ -96,7 +94,7 @@ def kernel(function: F) -> F:
     return cast(F, _kept(numba.njit(nogil=True, error_model="numpy")(function)))
 
 
-def compile_function(function: F) -> F:
+def compile_function[F: Callable[..., Any]](function: F) -> F:
     """Compile a plain function or closure, with every plain function that it calls.
 
     If it is all this package's code and plain numbers, the machine code is kept on disk under a hash of

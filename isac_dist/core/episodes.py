@@ -28,10 +28,10 @@ class Decisions(NamedTuple):
     """Whether each is the first of its episode."""
 
     @classmethod
-    def plain(cls, observations: Array, actions: Array) -> "Decisions":
+    def plain(cls, observations: Array, actions: Array) -> Decisions:
         return cls(observations, actions, np.empty((len(actions), 0), bool), np.zeros(len(actions), bool))
 
-    def part(self, rows: slice | Array) -> "Decisions":
+    def part(self, rows: slice | Array) -> Decisions:
         return Decisions(*(column[rows] for column in self))
 
 
@@ -92,7 +92,7 @@ class Episodes:
     def returns(self, gamma: float = 1.0) -> Array:
         return run_sums(self.rewards if gamma == 1 else self.rewards * gamma**self.times, self.offsets)
 
-    def part(self, start: int, stop: int) -> "Episodes":
+    def part(self, start: int, stop: int) -> Episodes:
         """The episodes at places start to stop, as views."""
         steps = slice(self.offsets[start], self.offsets[stop])
         columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
@@ -104,19 +104,19 @@ class Episodes:
         offsets = offsets_of(lengths)
         return np.arange(offsets[-1]) + np.repeat(self.offsets[places] - offsets[:-1], lengths), offsets
 
-    def pieces(self, steps: int) -> Iterator[tuple[slice, "Episodes"]]:
+    def pieces(self, steps: int) -> Iterator[tuple[slice, Episodes]]:
         """Consecutive parts of about this many steps, each with its places."""
         for start, stop in stretches(self.offsets[:-1] // max(steps, 1)):
             yield slice(start, stop), self.part(start, stop)
 
-    def with_masks(self, choices: int) -> "Episodes":
+    def with_masks(self, choices: int) -> Episodes:
         """With masks that allow all, if it has none. A run may have begun before its masks were read."""
         if self.masks.shape[1] >= choices:
             return self
         return replace(self, masks=np.ones((self.steps, choices), bool))
 
     @staticmethod
-    def join(parts: Sequence["Episodes"]) -> "Episodes":
+    def join(parts: Sequence[Episodes]) -> Episodes:
         if len(parts) == 1:
             return parts[0]
         choices = max(part.masks.shape[1] for part in parts)

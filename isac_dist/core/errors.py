@@ -49,7 +49,7 @@ class OwnershipError(IsacError):
 class EpisodeError(IsacError):
     """An episode that could not be finished. `transient` says whether another try might succeed."""
 
-    played: "Episodes | None" = None
+    played: Episodes | None = None
     """The episode up to and including the step that failed, whose reward is 0. None if it took no action."""
 
     def __init__(self, episode: int, cause: str, transient: bool = False) -> None:

@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import re
 import sys
+from annotationlib import Format
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -82,6 +83,13 @@ def resolve(reference: str) -> Any:
     if not hasattr(module, name):
         raise InputError(f"{reference.rpartition(':')[0]} defines no {name!r}.{nearest(name, public)}")
     return getattr(module, name)
+
+
+def takes(function: Any, name: str) -> bool:
+    """Whether it has such a parameter. Its annotations, which may name what was never imported, stay text."""
+    if not callable(function):
+        raise InputError(f"expected a function, not a {type(function).__name__}")
+    return name in inspect.signature(function, annotation_format=Format.STRING).parameters
 
 
 def source_files(values: Iterable[Any]) -> list[Path]:

@@ -60,7 +60,7 @@ def _is_owned(folder: Path) -> bool:
     try:
         with FileLock(folder / "owner.lock", timeout=0):
             return False
-    except (Timeout, FileNotFoundError):  # The second: its owner is removing it.
+    except Timeout, FileNotFoundError:  # The second: its owner is removing it.
         return True
 
 

@@ -73,7 +73,7 @@ class Space:
             self.dtype = np.dtype(np.float32)
 
     @classmethod
-    def of(cls, space: Any) -> "Space":
+    def of(cls, space: Any) -> Space:
         """From a Gymnasium space."""
         described = cls(_describe(space, 0))
         if not 1 <= described.width <= MAX_WIDTH:
@@ -132,7 +132,7 @@ class Space:
                 row[leaf.columns] = _numbers(leaf, leaf.within(value), what)
             except InputError:
                 raise
-            except (TypeError, ValueError, LookupError, OverflowError):
+            except TypeError, ValueError, LookupError, OverflowError:
                 raise InputError(f"{what} {value!r:.100} does not have the form of its space") from None
         return row
 

@@ -3,14 +3,12 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from isac_dist.core.errors import InputError, nearest
 
-T = TypeVar("T")
 
-
-def build(spec: str, builders: Mapping[str, Callable[..., T]], what: str, *context: Any) -> T:
+def build[T](spec: str, builders: Mapping[str, Callable[..., T]], what: str, *context: Any) -> T:
     """Call the builder that `spec` names with `context`, then with the numbers after the colon."""
     name, _, rest = spec.strip().lower().partition(":")
     if name not in builders:
@@ -18,7 +16,7 @@ def build(spec: str, builders: Mapping[str, Callable[..., T]], what: str, *conte
     try:
         numbers = [float(word) for word in rest.split(",") if rest]
         inspect.signature(builders[name]).bind(*context, *numbers)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"the {what} {name!r} cannot take {rest!r} after its colon") from None
     if not all(map(math.isfinite, numbers)):
         raise InputError(f"the numbers in the {what} {spec!r} must be finite")

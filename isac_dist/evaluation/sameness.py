@@ -20,7 +20,7 @@ _UNNAMED = "<imported>"
 
 
 def common_description(
-    records: list[RunRecord], simulator: "Problem | None", allow_changes: bool
+    records: list[RunRecord], simulator: Problem | None, allow_changes: bool
 ) -> Description:
     """A log says nothing of its problem but the values that it met, so it takes the spaces of any other."""
     named = [record for record in records if record.problem != _UNNAMED]

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from isac_dist.core.arrays import Array
+from isac_dist.core.references import takes
 from isac_dist.core.spaces import Space
 from isac_dist.features.base import Context, Matrix, rows_of
-from isac_dist.features.catalogue import make_features, own_function, takes
+from isac_dist.features.catalogue import make_features, own_function
 
 
 class ActionFeatures(NamedTuple):

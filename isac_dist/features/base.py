@@ -1,7 +1,7 @@
 """What features are, and their two forms of matrix."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from isac_dist.core.arrays import Array
 from isac_dist.core.spaces import Space
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """[rows, features]: a NumPy array, or a SciPy CSR array if most entries are zero."""
 
 
@@ -31,7 +31,7 @@ class Context(NamedTuple):
     spread: Array
 
     @classmethod
-    def unscaled(cls, space: Space, time_limit: int | None) -> "Context":
+    def unscaled(cls, space: Space, time_limit: int | None) -> Context:
         """For before there is any data."""
         return cls(space, time_limit, np.zeros(space.width), np.ones(space.width))
 

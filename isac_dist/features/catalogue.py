@@ -1,6 +1,5 @@
 """Features by name, or from a user's function of one observation and, if it takes one, of `t`."""
 
-import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import sparse
 from isac_dist.core import specs
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError, describe
-from isac_dist.core.references import is_reference, is_users_fault, resolve
+from isac_dist.core.references import is_reference, is_users_fault, resolve, takes
 from isac_dist.core.spaces import Space
 from isac_dist.features import families
 from isac_dist.features.base import Context, Features, Matrix, side_by_side
@@ -58,12 +57,6 @@ def make_features(source: Any, context: Context) -> Features:
         return side_by_side([part.function(observations, times) for part in parts])
 
     return parts[0] if len(parts) == 1 else Features(size, function, tuple(part.size for part in parts))
-
-
-def takes(function: Callable[..., Any], name: str) -> bool:
-    if not callable(function):
-        raise InputError(f"expected a function, not a {type(function).__name__}")
-    return name in inspect.signature(function).parameters
 
 
 def custom_features(function: Callable[..., Any], space: Space) -> Features:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from isac_dist.options.settings import CODE_OPTIONS, Options
 from isac_dist.policies.base import Policy
 from isac_dist.policies.catalogue import make_policy
 
-State: TypeAlias = Mapping[str, Array]
+type State = Mapping[str, Array]
 """Everything that a learner carries between steps. Its "parameters" are the run's result so far."""
 
 
@@ -33,7 +33,7 @@ class Task(NamedTuple):
     """The options that were passed as objects."""
 
     @classmethod
-    def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> "Task":
+    def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> Task:
         for key in CODE_OPTIONS - {"problem", *objects}:
             if is_object_label(label := getattr(options, key)):
                 raise InputError(f"{key} was the object {label}; pass it again, in Python, as {key}=")

@@ -40,12 +40,12 @@ def algorithm(name: str | None) -> Algorithm:
     return ALGORITHMS.get(name or DEFAULT_ALGORITHM, Algorithm())
 
 
-def learner_class(name: str | None) -> "type[Learner]":
+def learner_class(name: str | None) -> type[Learner]:
     if not (place := algorithm(name).learner):
         raise InputError(f"unknown algorithm {name!r}.{nearest(str(name), ALGORITHMS)}")
     found: type[Learner] = pkgutil.resolve_name(f"{__package__}.{place}")
     return found
 
 
-def make_learner(task: "Task") -> "Learner":
+def make_learner(task: Task) -> Learner:
     return learner_class(task.options.algorithm)(task)

@@ -17,7 +17,7 @@ class Tally(NamedTuple):
     amounts: Array
 
     @classmethod
-    def of(cls, cells: Array, amounts: Array) -> "Tally":
+    def of(cls, cells: Array, amounts: Array) -> Tally:
         """From cells that may repeat."""
         examples, ranks = distinct(cells)
         sums = np.bincount(ranks, amounts)

@@ -49,7 +49,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.episodes)
 
-    def after(self, earlier: Sequence[Source]) -> "Sample":
+    def after(self, earlier: Sequence[Source]) -> Sample:
         """Those episodes and then these, for a critic. It needs no mixture, and values these ones' starts."""
         sources = [source._replace(behaviours={}) for source in (*earlier, *self._sources)]
         whole = Sample(sources, self._description, self.gamma)

@@ -20,7 +20,7 @@ class StartDistribution(NamedTuple):
     @classmethod
     def of(
         cls, episodes: Episodes, space: Space, stated: Array | None, spare: Array | None
-    ) -> "StartDistribution":
+    ) -> StartDistribution:
         """The one that the simulator states; else the episodes' own starts and any spare resets."""
         if stated is not None:
             return cls(space.all_rows(), stated, 0)
@@ -30,7 +30,7 @@ class StartDistribution(NamedTuple):
     @classmethod
     def for_acting(
         cls, episodes: Episodes, space: Space, stated: Array | None, spare: Array | None
-    ) -> "StartDistribution":
+    ) -> StartDistribution:
         """For a critic that needs the first action's probabilities. Only episodes say what a mask allowed."""
         if episodes.masks.shape[1]:
             return cls.of(episodes, space, None, None)
@@ -47,10 +47,10 @@ class StartDistribution(NamedTuple):
         return float(self.probabilities[0]) if self.own else 0.0
 
     @property
-    def others(self) -> "StartDistribution":
+    def others(self) -> StartDistribution:
         """Without the episodes' own."""
         return StartDistribution(self.observations[self.own :], self.probabilities[self.own :], 0)
 
-    def possible(self) -> "StartDistribution":
+    def possible(self) -> StartDistribution:
         kept = self.probabilities > 0
         return StartDistribution(self.observations[kept], self.probabilities[kept], self.own)

@@ -6,14 +6,12 @@ import inspect
 import itertools
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from isac_dist.core import passwords
 from isac_dist.core.errors import InputError, nearest
 from isac_dist.options import keywords
 from isac_dist.options.parsing import Form
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Option(NamedTuple):
@@ -60,7 +58,7 @@ def spelt_out(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], di
     return named, options_in(typing.get_args(rest.annotation)[0])
 
 
-def documented(function: F) -> F:
+def documented[F: Callable[..., Any]](function: F) -> F:
     """Lists such a function's options in its signature and docstring, for `help()` and for notebooks."""
     parameters, options = spelt_out(function)
     lines = [inspect.cleandoc(function.__doc__ or ""), "", "Keyword Args:"]

@@ -31,7 +31,7 @@ def numbers(given: Any) -> list[float]:
         vector = np.array(given, float).ravel()
     except OSError as error:
         raise InputError(f"cannot read {given}: {error.strerror}") from None
-    except (TypeError, ValueError, EOFError):
+    except TypeError, ValueError, EOFError:
         raise InputError("expected numbers separated by commas, or a .npy file of numbers") from None
     if not np.isfinite(vector).all():
         raise InputError("every number must be finite")
@@ -65,7 +65,7 @@ def arguments(given: Any) -> dict[str, Any]:
             raise InputError("each must be KEY=VALUE")
         try:
             parsed[key] = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
             parsed[key] = text
     return parsed
 

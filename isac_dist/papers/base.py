@@ -28,21 +28,21 @@ class Measured(NamedTuple):
     spread: str
 
     @classmethod
-    def median(cls, values: Array, of: str) -> "Measured":
+    def median(cls, values: Array, of: str) -> Measured:
         """With the middle 80% of the values; of fewer than ten, that is all."""
         low, high = quantiles(values, (0.1, 0.9)).tolist()
         share = "80% of" if len(values) >= 10 else "all"
         return cls(float(np.median(values)), low, high, f"{share} {len(values)} {of}")
 
     @classmethod
-    def resampled(cls, statistic: Callable[[Array], Any], runs: Array) -> "Measured":
+    def resampled(cls, statistic: Callable[[Array], Any], runs: Array) -> Measured:
         """A statistic of all the runs, which lie along the first axis, with a bootstrap interval."""
         draws = np.random.default_rng(0).integers(len(runs), size=(1000, len(runs)))
         low, high = quantiles(np.array([statistic(runs[draw]) for draw in draws]), (0.025, 0.975)).tolist()
         return cls(float(statistic(runs)), low, high, "95% bootstrap")
 
     @classmethod
-    def exact(cls, value: float) -> "Measured":
+    def exact(cls, value: float) -> Measured:
         return cls(float(value), float(value), float(value), "exact")
 
 
@@ -79,7 +79,7 @@ class Figure(Protocol):
 
     def claims(self, results: Array) -> list[Claim]: ...
 
-    def draw(self, results: Array, canvas: "Canvas") -> None: ...
+    def draw(self, results: Array, canvas: Canvas) -> None: ...
 
 
 def quantiles(values: Array, levels: tuple[float, ...]) -> Array:

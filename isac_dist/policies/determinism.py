@@ -32,7 +32,7 @@ def require_learnable(policy: Policy, parameters: Array) -> None:
         try:
             with np.errstate(all="ignore"):
                 random_here, slope_here = _probe(family, parameters, row, rng)
-        except (Exception, SystemExit):  # The simulator may never give this observation.
+        except Exception, SystemExit:  # The simulator may never give this observation.
             continue
         tried = True
         is_random = is_random or random_here

@@ -74,7 +74,7 @@ class TrainedPolicy:
             rows = np.array(flat, float).reshape(len(observations), space.width)
         except InputError:
             raise
-        except (TypeError, ValueError, LookupError):
+        except TypeError, ValueError, LookupError:
             raise InputError(f"expected a list of observations, each of {space.width} numbers") from None
         bad = space.outside(rows) | (space.whole & (rows != np.round(rows))).any(axis=1)
         if bad.any():
@@ -85,7 +85,7 @@ class TrainedPolicy:
         others = [[]] * len(observations) if given is None else [[mask] for mask in given]
         if len(others) != len(observations):
             raise InputError(f"there are {len(others)} action masks for {len(observations)} observations")
-        masks = list(map(self.family.action_space.joint_mask, observations, others))
+        masks = list(map(self.family.action_space.joint_mask, observations, others, strict=True))
         if all(mask is None for mask in masks):
             return np.empty((len(masks), 0), bool)
         everything = np.ones(self.family.action_space.levels.sum(), bool)
@@ -105,5 +105,5 @@ def load_policy(path: str | os.PathLike[str], policy: Any = None) -> TrainedPoli
         raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise InputError(f"{path} is not a policy saved by this version of isac-dist") from None

@@ -53,7 +53,7 @@ def _leaves(value: Any, path: tuple[str, ...], within: set[int]) -> Iterator[tup
 
 def _opened(value: Any) -> tuple[bytes, Mapping[Any, Any]]:
     """What the value itself says, and its parts. Those with text for a key are named in the result."""
-    if isinstance(value, str | bytes | int | float | complex | range | np.generic) or value is None:
+    if isinstance(value, str | bytes | int | float | complex | range | slice | np.generic) or value is None:
         return repr(value).encode(), {}
     if isinstance(value, np.ndarray):
         return (b"", dict(enumerate(value.flat))) if value.dtype.hasobject else (value.tobytes(), {})

@@ -72,7 +72,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     found = _find(source) if isinstance(source, str) else source
     arguments = dict(arguments)
     is_factory = callable(found) and not isinstance(found, gymnasium.Env)
-    takes_limit = is_factory and "max_episode_steps" in inspect.signature(found).parameters
+    takes_limit = is_factory and references.takes(found, "max_episode_steps")
     limit = None if takes_limit else arguments.pop("max_episode_steps", None)
     if arguments and not is_factory:
         raise InputError(f"the simulator is already built, so it cannot take the argument {min(arguments)!r}")
@@ -121,7 +121,7 @@ def _as_functions(made: Any) -> Simulator:
     """Any module or object with a Simulator's attributes is one."""
     if isinstance(made, PlainEnv):
         return made.simulator
-    if "seed" in inspect.signature(made.reset).parameters:
+    if references.takes(made.reset, "seed"):
         raise InputError(
             f"{type(made).__name__} looks like an environment: make it a subclass of gymnasium.Env"
         )

@@ -91,7 +91,7 @@ class Buffers:
             masks=np.array(self.masks[:steps]) if self.masks and steps else np.empty((steps, 0), bool),
         )
 
-    def _simulator_faults(self, episodes: Episodes) -> Iterator["_Fault | None"]:
+    def _simulator_faults(self, episodes: Episodes) -> Iterator[_Fault | None]:
         seen, done = self._problem.observation_space, self._problem.action_space
         yield _first(episodes, ~np.isfinite(episodes.rewards), "rewards")
         yield _first(episodes, seen.outside(episodes.observations), "observations")

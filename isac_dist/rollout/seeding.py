@@ -71,7 +71,7 @@ class SeedSpy:
         )
         return not other_luck and any(seen.state in states for seen in drawn)
 
-    def _reset(self, outcomes: Iterator[Array]) -> tuple[Array, list["_Sighting"]]:
+    def _reset(self, outcomes: Iterator[Array]) -> tuple[Array, list[_Sighting]]:
         problem = self._problem
         with _frames_of(
             problem.functions.reset if problem.functions else problem.env.unwrapped.reset

@@ -35,7 +35,7 @@ class _Leaf(BaseModel):
 class _Nest(BaseModel):
     type: Literal["tuple", "dict"]
     keys: list[str | int] | None = Field(None, exclude_if=lambda keys: keys is None)
-    parts: "list[Described]" = Field(min_length=1)
+    parts: list[Described] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -86,11 +86,11 @@ class Facts(BaseModel):
         return Space(self.observation_space.model_dump()), Space(self.action_space.model_dump())
 
     @classmethod
-    def of_run(cls, run: RunRecord) -> "Facts":
+    def of_run(cls, run: RunRecord) -> Facts:
         return cls.parse({**run.description, "gamma": run.options.get("gamma", 1.0)}, f"the run {run.name!r}")
 
     @classmethod
-    def parse(cls, given: Any, source: object) -> "Facts":
+    def parse(cls, given: Any, source: object) -> Facts:
         """From JSON, or what it decodes to."""
         try:
             return cls.model_validate_json(given) if isinstance(given, bytes) else cls.model_validate(given)

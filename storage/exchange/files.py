@@ -68,7 +68,7 @@ def _read_text(path: Path, hints: Hints) -> Log:
     try:
         with io.TextIOWrapper(pa.input_stream(path), hints.encoding, "replace") as file:
             opening = file.read(delimited.MAX_ROW_BYTES).removeprefix("\ufeff")
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise InputError(f"{path} cannot be read in the encoding {hints.encoding!r}") from None
     if "\0" in opening.partition("\n")[0]:
         raise InputError(f"{path} is not UTF-8 text. {advice}")

@@ -74,6 +74,6 @@ def _column(values: list[Any]) -> pa.Array:
     """Values of several types become text, which is then read as a CSV file's cells are."""
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
         return pa.array(texts, pa.large_string())

@@ -44,7 +44,7 @@ class Log:
     def __len__(self) -> int:
         return len(self.numbers["action"])
 
-    def with_t_as_time(self) -> "Log":
+    def with_t_as_time(self) -> Log:
         """For a `t` that is a clock's reading, and no count of an episode's steps."""
         numbers = {"time" if role == "t" else role: values for role, values in self.numbers.items()}
         return replace(self, numbers=numbers, names={**self.names, "time": self.names["t"]})

@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import sqlalchemy as sa
 
@@ -17,7 +17,6 @@ from isac_dist.core.errors import InputError, IsacError
 from isac_dist.storage.store import schema
 from isac_dist.storage.store.location import Location
 
-T = TypeVar("T")
 Row = tuple[Any, ...]
 
 PATIENCE = 60.0
@@ -91,14 +90,14 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def read(self, work: Callable[[sa.Connection], T]) -> T:
+    def read[T](self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work` on a connection that never blocks a writer."""
         return self._attempt(work, self._engine.connect)
 
     def rows(self, query: sa.Executable, parameters: Any = None) -> list[Any]:
         return self.read(lambda connection: list(connection.execute(query, parameters)))
 
-    def write(self, work: Callable[[sa.Connection], T]) -> T:
+    def write[T](self, work: Callable[[sa.Connection], T]) -> T:
         """Run `work` in one durable transaction. It may run again, even after it has committed."""
         return self._attempt(work, self._transaction)
 
@@ -134,7 +133,7 @@ class Database:
             return contextlib.nullcontext()
         return FileLock(f"{self.location.path}-lock", PATIENCE, poll_interval=0.001)
 
-    def _attempt(self, work: Callable[[sa.Connection], T], connect: Callable[[], Any]) -> T:
+    def _attempt[T](self, work: Callable[[sa.Connection], T], connect: Callable[[], Any]) -> T:
         began = time.monotonic()
         pause = 0.01
         told = False
@@ -249,7 +248,7 @@ class Snapshot(Database):
         super().__init__(location)
         self._held = self._attempt(self._begin, lambda: contextlib.nullcontext(self._engine.connect()))
 
-    def read(self, work: Callable[[sa.Connection], T]) -> T:
+    def read[T](self, work: Callable[[sa.Connection], T]) -> T:
         if self._held is None:
             return super().read(work)
         with self._turn:

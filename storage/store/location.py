@@ -5,7 +5,6 @@ import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
 
 import psutil
 import sqlalchemy as sa
@@ -22,7 +21,7 @@ _NETWORK_FILE_SYSTEMS = {
 
 _USE_POSTGRESQL = "Use PostgreSQL: --store postgresql://user:password@host/database"
 
-StoreName: TypeAlias = "str | os.PathLike[str] | Location | None"
+type StoreName = str | os.PathLike[str] | Location | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +29,7 @@ class Location:
     url: sa.URL
 
     @classmethod
-    def of(cls, store: StoreName) -> "Location":
+    def of(cls, store: StoreName) -> Location:
         """From a SQLite path or a database URL; failing that from ISAC_STORE; failing that the default."""
         if isinstance(store, Location):
             return store
@@ -42,7 +41,7 @@ class Location:
             return cls._file(text)
         try:
             url = sa.make_url(text)
-        except (sa.exc.ArgumentError, ValueError):
+        except sa.exc.ArgumentError, ValueError:
             url = None
         if url is None or ("@" in f"{url.host}{url.database}" and url.get_backend_name() != "sqlite"):
             raise InputError("the store's URL cannot be read. In a password, write @ as %40 and / as %2F.")
@@ -53,7 +52,7 @@ class Location:
         return cls(url.set(drivername="postgresql+psycopg"))
 
     @classmethod
-    def _file(cls, name: str) -> "Location":
+    def _file(cls, name: str) -> Location:
         if name == ":memory:":
             raise InputError("a store must be a file or a server, so that every worker sees it")
         return cls(sa.URL.create("sqlite", database=str(Path(name).expanduser().resolve())))

@@ -143,13 +143,13 @@ class RunReader:
         episodes, steps = self.totals(range(learned_episodes, FIRST_CHECK))
         return learned_episodes + episodes, learned_steps + steps
 
-    def policies(self, numbers: range) -> "dict[int, Array]":
+    def policies(self, numbers: range) -> dict[int, Array]:
         import numpy as np
 
         rows = self.database.rows(_POLICIES, _span(self.name, numbers))
         return {number: np.array(parameters, float) for number, parameters in rows}
 
-    def chunks(self, numbers: range) -> "Iterator[Episodes]":
+    def chunks(self, numbers: range) -> Iterator[Episodes]:
         """Whichever of these episodes are stored, in order, a chunk at a time."""
         while numbers:
             rows = self.database.rows(_CHUNK_DATA, _span(self.name, numbers))
@@ -161,7 +161,7 @@ class RunReader:
             if len(rows) < _CHUNKS_AT_ONCE:
                 return
 
-    def stretches(self, numbers: range, size: int = 2**22) -> "Iterator[Episodes]":
+    def stretches(self, numbers: range, size: int = 2**22) -> Iterator[Episodes]:
         """The same, with small chunks joined up to about `size` bytes, for readers that pay by the piece."""
         from isac_dist.core.episodes import Episodes
 
@@ -181,7 +181,7 @@ class RunReader:
         if parts:
             yield Episodes.join(parts)
 
-    def episodes(self, numbers: range) -> "Episodes":
+    def episodes(self, numbers: range) -> Episodes:
         from isac_dist.core.episodes import Episodes
 
         parts = list(self.chunks(numbers))
@@ -191,7 +191,7 @@ class RunReader:
             )
         return Episodes.join(parts)
 
-    def arrays(self, name: str) -> "dict[str, Array] | None":
+    def arrays(self, name: str) -> dict[str, Array] | None:
         from isac_dist.storage.store.codec import decode_arrays
 
         table = schema.arrays.c
@@ -207,7 +207,7 @@ class RunReader:
         for (name,) in self.database.rows(sa.select(table.name).where(table.run == self.name)):
             self.arrays(name)
 
-    def _unpacked(self, numbers: range, steps: int, data: bytes) -> "Episodes":
+    def _unpacked(self, numbers: range, steps: int, data: bytes) -> Episodes:
         import numpy as np
 
         from isac_dist.storage.store import codec
@@ -222,7 +222,7 @@ class RunReader:
         return episodes
 
     @functools.cached_property
-    def _old_chunks(self) -> "OldChunks":
+    def _old_chunks(self) -> OldChunks:
         from isac_dist.storage.store.old_chunks import OldChunks
 
         return OldChunks(self.database, self.name)

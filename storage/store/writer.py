@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,8 +15,6 @@ from isac_dist.core.errors import OwnershipError
 from isac_dist.storage.store import codec, reader, schema, steps_table
 from isac_dist.storage.store.database import Database, Row, insert_rows
 from isac_dist.storage.store.records import Failure, Iteration, Lease
-
-T = TypeVar("T")
 
 _CHUNK_BYTES = 2**23
 _MESSAGE_LENGTH = 10_000  # An exception's text may hold a whole log.
@@ -53,7 +51,7 @@ class RunWriter:
         self.database = database
         self.lease = lease
 
-    def write(self, work: Callable[[sa.Connection], T], alone: bool = False) -> T:
+    def write[T](self, work: Callable[[sa.Connection], T], alone: bool = False) -> T:
         """One transaction, refused unless the lease is current. `alone` also waits out the run's others."""
 
         def fenced(connection: sa.Connection) -> T:

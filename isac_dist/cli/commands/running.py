@@ -51,7 +51,7 @@ def stop(name: shared.Name, store: shared.Store = None, as_json: shared.Json = F
     print_run(control.stop(name, store=store), as_json)
 
 
-def _work(work: Callable[[Any], "isac.Run"], as_json: bool, options: Mapping[str, Any]) -> None:
+def _work(work: Callable[[Any], isac.Run], as_json: bool, options: Mapping[str, Any]) -> None:
     from isac_dist.cli.progress import progress_display
 
     try:

@@ -83,7 +83,7 @@ class TdData:
             return episodes.decisions.first * 1.0 if self.restart == "start" else np.ones(episodes.steps)
         seen = map(self.task.policy.observation_space.restore, episodes.observations)
         try:
-            restarts = np.fromiter(map(self.restart, seen, episodes.times.tolist()), float)
+            restarts = np.fromiter(map(self.restart, seen, episodes.times.tolist(), strict=True), float)
         except Exception as error:
             raise InputError(f"restart(observation, t) failed: {describe(error)}") from error
         if not (np.isfinite(restarts) & (restarts >= 0)).all():

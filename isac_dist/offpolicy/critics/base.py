@@ -1,7 +1,7 @@
 """What the estimators need of a critic."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from isac_dist.core.arrays import Array
 from isac_dist.offpolicy.target import Target
@@ -16,5 +16,5 @@ class Values(NamedTuple):
     """`fill(residuals, places)` writes γᵗ(r + γV′ − Q) for the steps of the episodes at those places."""
 
 
-Critic: TypeAlias = Callable[[Target], Values]
+type Critic = Callable[[Target], Values]
 """Fitted to some of a sample's episodes."""

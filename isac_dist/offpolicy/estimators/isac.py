@@ -29,7 +29,7 @@ class StartFeatures(NamedTuple):
     features: Matrix
 
     @classmethod
-    def of(cls, distribution: StartDistribution, features: Features) -> "StartFeatures":
+    def of(cls, distribution: StartDistribution, features: Features) -> StartFeatures:
         rows = distribution.observations
         return cls(distribution, features.function(rows, np.zeros(len(rows), np.int64)))
 

@@ -35,7 +35,7 @@ class StepWeights:
         self._ended_share = ended / self._totals
 
     @classmethod
-    def of_logs(cls, log_prefixes: Array, offsets: Array) -> "StepWeights":
+    def of_logs(cls, log_prefixes: Array, offsets: Array) -> StepWeights:
         last = log_prefixes[offsets[1:] - 1]
         shifted, peaks = _below_peaks(log_prefixes, offsets, _log_ended(last, offsets))
         return cls(np.exp(shifted), offsets, last, peaks)

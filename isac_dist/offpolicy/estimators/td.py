@@ -20,7 +20,7 @@ class Corrections(NamedTuple):
     next_ratios: Array  # ρₜ₊₁, or 0 where step t is the last
     continues: Array  # False where step t is the last
 
-    def naive(self, offsets: Array) -> "Corrections":
+    def naive(self, offsets: Array) -> Corrections:
         """Every increment of on-policy TD, weighted by the whole episode's ρ₁ ⋯ ρ_{T−1}."""
         last = offsets[:-1] + run_sums(self.continues.astype(np.int64), offsets)
         alive = self.continues.copy()
@@ -28,7 +28,7 @@ class Corrections(NamedTuple):
         whole = np.repeat(self.emphasis[last], np.diff(offsets))
         return Corrections(np.where(alive, whole, 0.0), self.continues * 1.0, self.continues)
 
-    def uncorrected(self, offsets: Array) -> "Corrections":
+    def uncorrected(self, offsets: Array) -> Corrections:
         """The target's returns, but updated where the behaviour goes: the method that can diverge."""
         alive = np.roll(self.continues, 1)
         alive[offsets[:-1]] = True

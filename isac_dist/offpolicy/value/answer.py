@@ -22,18 +22,18 @@ class Answer(NamedTuple):
     reason: str | None
 
     @classmethod
-    def unknown(cls, reason: str) -> "Answer":
+    def unknown(cls, reason: str) -> Answer:
         return cls(math.nan, math.nan, math.nan, 0.0, 0.0, reason)
 
     @classmethod
-    def from_stderr(cls, value: float, stderr: float, ess: float, episodes: int) -> "Answer":
+    def from_stderr(cls, value: float, stderr: float, ess: float, episodes: int) -> Answer:
         """For a learner that keeps running sums, and so has no episodes to hand to `Evaluator`."""
         margin = math.nan
         if ess >= 2:
             margin = float(stdtrit(ess - 1, 0.975)) * stderr * math.sqrt(ess / (ess - 1))
         return cls(value, stderr, margin, ess, 0.0, too_few(ess, episodes))
 
-    def doubted(self, reason: str | None) -> "Answer":
+    def doubted(self, reason: str | None) -> Answer:
         """The same, unreliable for this reason unless it already has one."""
         return self._replace(reason=self.reason or reason)
 
