@@ -53,7 +53,7 @@ def test_arithmetic_is_pythons_and_compiling_may_not_change_it(reward):
     ("reward", "compiled_fault"),
     [
         (lambda day, rng: rng.poisson(-1), "only Python raises"),
-        (lambda day, rng: math.sqrt(-1 - day), "domain"),
+        (lambda day, rng: math.sqrt(-1 - day), "nonnegative input"),
     ],
 )
 def test_errors_are_pythons(reward, compiled_fault):

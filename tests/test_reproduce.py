@@ -82,7 +82,7 @@ def test_ray_gives_what_one_process_does(shared_ray, monkeypatch):
     here = isac.reproduce("isac", workers=0)
     assert isac.reproduce("isac", workers=2, progress=lambda *done: told.append(done)) == here
     assert told == [(done, 3) for done in range(4)] and not here.cuts
-    with pytest.raises(ValueError, match="math domain"):
+    with pytest.raises(ValueError, match="nonnegative input"):
         list(parallel_map([functools.partial(math.sqrt, -1)], 1))
 
 

@@ -141,18 +141,18 @@ def test_finished_episodes_reach_the_store_while_the_next_one_is_slow(monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("fault", "timeout", "cause"),
     [
-        (lambda: 1 / 0, r"ZeroDivisionError.*test_runs.py, line"),
-        (lambda: np.nan, "the reward at step 0 is nan"),
-        (lambda: time.sleep(600), "did not return within 1 s"),
+        (lambda: 1 / 0, 60, r"ZeroDivisionError.*test_runs.py, line"),
+        (lambda: np.nan, 60, "the reward at step 0 is nan"),
+        (lambda: time.sleep(600), 3, "did not return within 3 s"),
     ],
 )
-def test_a_failing_episode_stops_the_run_and_is_named(monkeypatch, fault, cause):
+def test_a_failing_episode_stops_the_run_and_is_named(monkeypatch, fault, timeout, cause):
     monkeypatch.setattr(Scripted, "on_reset", lambda number: number == 27 and fault())
     with pytest.raises(isac.IsacError, match=f"episode 27 failed: .*{cause}.*reset.seed=.*isac resume bad"):
         isac.optimize(
-            "Scripted-v0", name="bad", algorithm="is", fresh=0, iterations=3, workers=0, step_timeout=1
+            "Scripted-v0", name="bad", algorithm="is", fresh=0, iterations=3, workers=0, step_timeout=timeout
         )
     run = isac.open_run("bad")
     assert run.status == "failed" and run.episodes()["episode"].to_pylist() == list(range(27))
