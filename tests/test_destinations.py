@@ -154,6 +154,7 @@ def test_judging_a_store_leaves_this_process_its_locks(run):
 def test_a_store_is_made_where_a_killed_one_was_removed(run):
     with run.reader() as reader:
         reader.database.write(lambda connection: connection.exec_driver_sql("UPDATE runs SET epoch = 2"))
-        for suffix in ("-wal", "-shm", "-lock"):
+        for suffix in ("-wal", "-shm"):
             shutil.copy(f"isac.db{suffix}", f"gone.db{suffix}")
+    Path("gone.db-lock").touch()
     assert isac.export_run("a", "gone.db")["steps"] == 2

@@ -69,7 +69,7 @@ def test_a_claim_is_judged_by_its_value_or_its_whole_spread():
 def test_the_command_says_what_it_cut_and_draws_each_figure():
     printed = cli_json("reproduce", "td", "--quick", "--workers", 0, "--output", "a b/c")
     assert "Fig. 4: 6 runs instead of 50" in printed["cuts"]
-    assert printed["figures"] == ["a b/c/td-3-quick.png", "a b/c/td-4-quick.png"]
+    assert printed["figures"] == [str(Path(f"a b/c/td-{number}-quick.png")) for number in (3, 4)]
     assert all(Path(name).read_bytes().startswith(b"\x89PNG") for name in printed["figures"])
     assert {row["figure"] for row in printed["claims"]} == {3, 4}
     assert all(row["low"] <= row["value"] <= row["high"] for row in printed["claims"])

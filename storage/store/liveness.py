@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -77,5 +78,6 @@ def this_machine() -> str:
     """Machines and containers may share a host name, but not the space in which process numbers hold."""
     namespace = Path("/proc/self/ns/pid")
     boot = Path("/proc/sys/kernel/random/boot_id")
-    space = f"{namespace.readlink()} {boot.read_text()}" if namespace.exists() and boot.exists() else ""
+    has_proc = sys.platform == "linux" and namespace.exists() and boot.exists()
+    space = f"{namespace.readlink()} {boot.read_text()}" if has_proc else ""
     return f"{socket.gethostname()} {space}".strip()
