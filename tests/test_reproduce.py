@@ -75,6 +75,7 @@ def test_the_command_says_what_it_cut_and_draws_each_figure():
     assert all(row["low"] <= row["value"] <= row["high"] for row in printed["claims"])
 
 
+@pytest.mark.ray
 def test_ray_gives_what_one_process_does(shared_ray, monkeypatch):
     figures = [isac_estimates.Estimates(sets=3, episodes=50), Search(starts=4, iterations=2)]
     monkeypatch.setitem(reproduce.PAPERS, "isac", figures)

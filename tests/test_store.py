@@ -4,7 +4,7 @@ import collections
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import psutil
@@ -21,7 +21,7 @@ from isac_dist.core.batches import Batch, Plan
 from isac_dist.core.errors import OwnershipError
 from isac_dist.storage.store import codec, liveness, schema
 from isac_dist.storage.store.database import Database
-from isac_dist.storage.store.location import Location
+from isac_dist.storage.store.location import Location, _network_file_system
 from isac_dist.storage.store.ownership import LeaseHolder, create_run, take_over
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration
@@ -184,6 +184,13 @@ def test_an_unusable_file_is_refused_and_left_untouched(spoil, message):
     assert path.read_bytes() == before
 
 
+def test_a_windows_share_is_told_from_a_drive(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    assert _network_file_system(PureWindowsPath("//office/models/isac.db")) == r"\\office\models"
+    assert _network_file_system(PureWindowsPath("C:/models/isac.db")) is None
+
+
+@pytest.mark.posix
 def test_a_network_mount_is_refused(tmp_path, monkeypatch):
     mounts = psutil.disk_partitions(all=True)
     remote = mounts[0]._replace(mountpoint=str(tmp_path.resolve()), fstype="nfs4")

@@ -6,6 +6,7 @@ It imports nothing heavy until the owner has been busy for some seconds, so a qu
 
 import contextlib
 import ctypes
+import functools
 import mmap
 import os
 import pickle
@@ -14,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from isac_dist.watchdog.slow_step import LONG_SECONDS, Step, timeout_cause
 
@@ -63,12 +64,11 @@ class Watch:
         self._awake_since = self._told = 0.0
         self._asked: tuple[float, float] | None = None
         """When the owner was asked to stop, and when the step that it was in had begun."""
-        self._store: MonitorStore | None = None
         self._ending = threading.Lock()
 
-    def read_signals(self) -> None:
+    def read_signals(self, pipe: BinaryIO) -> None:
         """Until the owner is gone."""
-        while received := sys.stdin.buffer.read(1):
+        while received := pipe.read(1):
             if received[0] in (signal.SIGINT, signal.SIGTERM):
                 self._note_request()
         with self._ending:
@@ -110,11 +110,16 @@ class Watch:
         if not (self._asked and self._asked[1] == self._shared.step_began):
             self._asked = time.monotonic(), self._shared.step_began
 
-    def _send_heartbeats(self) -> None:
-        from isac_dist.watchdog.monitor_store import HEARTBEAT_SECONDS, MonitorStore
+    @functools.cached_property
+    def _store(self) -> MonitorStore:
+        from isac_dist.watchdog.monitor_store import MonitorStore
 
         assert self._settings.store
-        self._store = MonitorStore(*pickle.loads(self._settings.store))
+        return MonitorStore(*pickle.loads(self._settings.store))
+
+    def _send_heartbeats(self) -> None:
+        from isac_dist.watchdog.monitor_store import HEARTBEAT_SECONDS
+
         while not self._ending.locked():
             if self._is_needed() and time.monotonic() - self._awake_since > HEARTBEAT_SECONDS:
                 step = self._step()
@@ -159,7 +164,7 @@ class Watch:
         record.join()
 
     def _record(self, status: str, message: str, episode: int, attempt: int, cause: str) -> None:
-        if not self._store:
+        if not self._settings.store:
             return
         if status == "failed" and attempt != NO_EPISODE:
             self._store.add_failure(episode, attempt, self._settings.skips, cause)
@@ -175,7 +180,10 @@ def _say(line: str, show_cursor: bool = False) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    watch = Watch(pickle.load(sys.stdin.buffer), SharedState.from_buffer(mmap.mmap(sys.stdout.fileno(), 0)))
-    threading.Thread(target=watch.read_signals, daemon=True).start()
+    # On Windows, importing NumPy hangs while a thread waits on stdin, so the pipe is moved away from there.
+    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    watch = Watch(pickle.load(pipe), SharedState.from_buffer(mmap.mmap(sys.stdout.fileno(), 0)))
+    threading.Thread(target=watch.read_signals, args=[pipe], daemon=True).start()
     watch.watch_owner()
-    os._exit(0)  # At an ordinary exit, Python would wait for the thread that reads stdin.
+    os._exit(0)  # At an ordinary exit, Python would wait for the thread that reads the pipe.
