@@ -164,8 +164,15 @@ def _generators(roots: Iterable[Any]) -> Iterator[Any]:
             if not issubclass(kind, random.SystemRandom):
                 yield item
         elif not _belongs_to_a_library(item):
-            held = gc.get_referents(item)[: _MOST_OBJECTS // 10]
+            held = _held_by(item)[: _MOST_OBJECTS // 10]
             waiting.extend(part for part in held if not issubclass(type(part), int | float | str))
+
+
+def _held_by(item: Any) -> list[Any]:
+    """Of a module's globals, not Python's own: its loader may lead to everything in the process."""
+    if type(item) is dict and "__loader__" in item:
+        return [value for name, value in list(item.items()) if not str(name).startswith("__")]
+    return gc.get_referents(item)
 
 
 def _belongs_to_a_library(item: Any) -> bool:
