@@ -8,8 +8,9 @@ UV := .tools/uv/bin/uv
 demo: $(VENV)/ready
 	$(BIN)/isac run queue --initial 60
 
+# Many tests wait, so there are more workers than cores, and idle BLAS threads sleep rather than spin.
 test: $(VENV)/ready
-	$(BIN)/pytest -n 2 --dist worksteal
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 3 --dist worksteal
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .
