@@ -1,4 +1,4 @@
-"""Print each target beside what this machine measures. With no names, run all but the soak."""
+"""Print each target beside what this machine measures. With no names, run all but two: soak and set_aside."""
 
 import importlib
 import pkgutil
@@ -13,7 +13,7 @@ NAMES = [
     if not module.ispkg and module.name not in ("__main__", "common")
 ]
 
-names = sys.argv[1:] or [name for name in NAMES if name != "soak"]
+names = sys.argv[1:] or [name for name in NAMES if name not in ("soak", "set_aside")]
 if unknown := set(names) - set(NAMES):
     sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
 for name in names:

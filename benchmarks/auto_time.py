@@ -29,13 +29,13 @@ class Sleeping(gymnasium.Wrapper):
 
 def against_peers(store):
     rates = ask_peer(peer_python("sb3", *SB3), "learners", "rates")
-    for label, (name, kind) in results.ROWS.items():
-        options = {"policy": judges.POLICIES[name], "workers": 0, "fresh": 0, "store": store}
+    for name in judges.POLICIES:
+        options = {"workers": 0, "fresh": 0, "store": store}
         isac.optimize(name, iterations=2, **options)
-        steps, peers = np.median(results.ours(name, kind)), results.least_steps(label)
+        steps, peers = np.median(results.ours(name)), results.least_steps(name)
         ours, ppo = seconds(isac.optimize, name, max_steps=int(steps), **options), peers["ppo"] / rates[name]
         yield Row(
-            f"{label}: time over PPO's", ours / ppo, at_most=1, source=f"{ours:.1f} s against {ppo:.1f} s"
+            f"{name}: time over PPO's", ours / ppo, at_most=1, source=f"{ours:.1f} s against {ppo:.1f} s"
         )
         # The other peers' own work is counted as free.
         ours, best = (

@@ -17,7 +17,7 @@ from isac_dist.core.results import Optimum
 from isac_dist.learners.base import Task
 from isac_dist.learners.catalogue import ALGORITHMS, DEFAULT_ALGORITHM, algorithm, learner_class
 from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
-from isac_dist.policies.catalogue import default_policy, is_built_in
+from isac_dist.policies.catalogue import is_built_in, make_policy, plainest_policy
 from isac_dist.policies.determinism import require_learnable
 from isac_dist.problems.exact import TooLargeError
 from isac_dist.problems.fingerprint import fingerprint
@@ -143,11 +143,21 @@ def _problems_defaults(problem: Problem, algorithm: str, given: Mapping[str, Any
     """Those for this algorithm over the general ones. Parameters hold only for the family they came with."""
     general = {key: value for key, value in problem.defaults.items() if key not in ALGORITHMS}
     Options.parse({**general, **given})  # A misspelt one is named, although it would go unused.
-    policy = default_policy(problem.observation_space, problem.action_space)
+    policy = _default_policy(problem, algorithm, given)
     defaults = {"policy": policy, **general, **problem.defaults.get(algorithm, {})}
     if given.get("policy", defaults["policy"]) == defaults["policy"]:
         return defaults
     return {key: value for key, value in defaults.items() if key not in ("initial", "target", "behaviour")}
+
+
+def _default_policy(problem: Problem, algorithm: str, given: Mapping[str, Any]) -> str:
+    """The algorithm's own. But first parameters that people write down are those of the plainest family."""
+    spaces = problem.observation_space, problem.action_space
+    own = learner_class(algorithm).default_policy(*spaces)
+    initial = Options.parse(given).initial
+    if initial is None or "policy" in given or len(initial) == make_policy(own, _facts(problem)).size:
+        return own
+    return plainest_policy(*spaces)
 
 
 def _with_room(options: Options, given: Mapping[str, Any]) -> Options:

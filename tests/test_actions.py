@@ -59,7 +59,7 @@ class InObservation(Doors):
 )
 def test_masks_are_obeyed_and_stored(make):
     experiment, player = setting(make)
-    episodes = player.play(np.zeros(experiment.task.policy.size), range(40))
+    episodes = player.play(experiment.task.policy.initial(0), range(40))
     assert (episodes.masks == (np.arange(3) != episodes.observations[:, -1:])).all()
     np.testing.assert_allclose(episodes.log_probs, np.log(0.5))
 
@@ -161,8 +161,8 @@ def test_whole_and_mixed_actions_from_check_to_export(name):
     space, reward, best, tolerance = KNOWN_ANSWERS[name]
     problem, rows = one_step(space, reward), Space.of(space)
     assert [finding for finding in isac.check(problem) if not finding.passed] == []
-    run = isac.optimize(problem, episodes=3000, workers=0)
-    assert len(run.parameters) < 20
+    run = isac.optimize(problem, batch=200, iterations=4, workers=0)
+    assert len(run.parameters) < 300  # Not a logit for each whole number.
     run.policy.save("policy.json")
     policy = isac.load_policy("policy.json")
     actions = [policy.act(state, greedy=True) for state in (0, 1)]

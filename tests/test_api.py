@@ -82,7 +82,9 @@ def test_a_type_checker_knows_the_options_and_the_results(pytestconfig, tmp_path
         "isac.evaluate(run, [25, 35], estimator='best')\n"
         "run.summary()['value']['margin']\n"
     )
-    command = [sys.executable, "-m", "mypy", script]
+    # Reading the libraries' types would take a minute, and change nothing here.
+    quickly = "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"
+    command = [sys.executable, "-m", "mypy", *quickly, f"--cache-dir={tmp_path / 'cache'}", script]
     lines = subprocess.run(
         command, cwd=pytestconfig.rootpath, capture_output=True, text=True
     ).stdout.splitlines()

@@ -43,7 +43,7 @@ def covers(answer, truth, slack=1.5):
 
 def played(problem, behaviours, each, known=True, edit=None, **options):
     """A sample made without a store, and the policy's family."""
-    experiment, player = setting(problem, **options)
+    experiment, player = setting(problem, algorithm="is", **options)
     policy, behaviours = experiment.task.policy, np.array(behaviours, float)
     parts = [player.play(b, range(i * each, (i + 1) * each), i) for i, b in enumerate(behaviours)]
     episodes = (edit or (lambda same: same))(Episodes.join(parts))

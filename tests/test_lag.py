@@ -5,19 +5,11 @@ import pytest
 import isac_dist as isac
 from tests.support import contents
 
-QUEUE = {
-    "problem": "queue",
-    "algorithm": "isac",
-    "initial": 60,
-    "batch": 10,
-    "window": 50,
-    "fresh": 0,
-    "workers": 0,
-}
+QUEUE = {"problem": "queue", "initial": 60, "batch": 10, "window": 50, "fresh": 0, "workers": 0}
 
 
 def test_a_batch_is_played_by_the_policy_of_lag_updates_before():
-    run = isac.optimize(lag=2, iterations=7, **QUEUE)
+    run = isac.optimize(algorithm="isac", lag=2, iterations=7, **QUEUE)
     played = isac.sql(
         "select distinct iteration, parameters from episodes join policies using (run, policy) order by 1"
     )

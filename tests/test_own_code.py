@@ -233,7 +233,7 @@ def test_gaussian_log_probabilities_are_stored_exactly_and_weights_stay_finite()
     run = isac.optimize(far, initial=[0, 0.9, 0], step_size=1e-9, **QUICK)
     with run.reader() as reader:
         episodes = reader.episodes(range(10))
-    policy = setting(far)[0].task.policy
+    policy = setting(far, policy="gaussian")[0].task.policy
     assert 0.4 < (episodes.actions == 1).mean() < 0.52
     np.testing.assert_array_equal(
         policy.log_probs(np.array([0, 0.9, 0]), episodes.decisions), episodes.log_probs

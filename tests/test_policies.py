@@ -31,6 +31,8 @@ CASES = [
     ("gaussian", BOX, spaces.Box(np.float32([-1, 0]), np.float32([1, np.inf]))),
     ("network:9,5", BOX, spaces.Box(-1, 1, (2,))),
     ("network", MIXED, spaces.Discrete(3)),
+    ("flexible", MIXED, spaces.MultiDiscrete([2, 3])),
+    ("flexible", BOX, spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 500))),
     ("gaussian", BOX, WHOLE),
     ("gaussian", BOX, spaces.Box(0, 6, (1,), np.uint8)),
     ("gaussian", BOX, spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.Discrete(3, start=1), WHOLE])),
@@ -74,6 +76,18 @@ def test_the_contract(spec, seen, done, monkeypatch):
     assert whole.log_probs.tolist() == alone
     weights, direction = rng.normal(size=150), rng.normal(size=policy.size)
     assert whole.pull(weights) @ direction == pytest.approx(weights @ whole.push(direction))
+    assert (policy.draws(parameters, rows, decisions.masks, rng) != decisions.actions).any()
+    pairs = decisions.actions.reshape(75, 2, -1)
+    several = policy.alternatives(parameters, rows[:75], decisions.masks[:75], pairs)
+    singly = policy.linearise(parameters, Decisions.several(rows[:75], decisions.masks[:75], pairs))
+    np.testing.assert_allclose(several.log_probs.ravel(), singly.log_probs, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(
+        several.pull(weights.reshape(75, 2)), singly.pull(weights), rtol=1e-7, atol=1e-9
+    )
+    likeliest = [
+        policy.greedy(one, rows, decisions.masks) for one in (parameters, policy.sharpened(parameters, 9))
+    ]
+    np.testing.assert_array_equal(*likeliest)
     monkeypatch.setattr(base, "_KEPT", 0)
     monkeypatch.setattr(base, "_PIECE", 1)
     np.testing.assert_allclose(

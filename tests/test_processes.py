@@ -14,7 +14,7 @@ import isac_dist as isac
 from tests.postgres import PASSWORD
 from tests.support import cli, cli_json, contents, iterations_done, launch, wait_until
 
-RUN = ("run", "queue", "--algorithm", "isac", "--initial", 60, "--batch", 20, "--window", 130, "--fresh", 0)
+RUN = ("run", "queue", "--initial", 60, "--batch", 20, "--window", 130, "--fresh", 0)
 
 
 @pytest.mark.parametrize(

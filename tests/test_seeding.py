@@ -10,6 +10,7 @@ import simpy
 import isac_dist as isac
 
 shared = random.Random()
+__private = random.Random()
 
 
 class Base(gymnasium.Env):
@@ -93,6 +94,7 @@ FIXED = {
     "random": simulator(lambda env, seed: random.seed(0) or random.random),
     "legacy": simulator(lambda env, seed: np.random.RandomState(3).rand),
     "global": simulator(lambda env, seed: shared.seed(0) or (lambda: shared.random())),
+    "private": simulator(lambda env, seed: __private.seed(0) or (lambda: __private.random())),
     "in advance": simulator(drawn_in_advance),
     "simpy": simulator(in_a_process),
     "local": Local,

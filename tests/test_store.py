@@ -123,7 +123,7 @@ def test_a_batch_shares_its_episodes_evenly(size, policies, data):
 @pytest.mark.parametrize("problem", ["CartPole-v1", "Taxi-v4"])
 def test_chunks_keep_values_and_types(problem):
     experiment, player = setting(problem)
-    episodes = player.play(np.zeros(experiment.task.policy.size), range(4))
+    episodes = player.play(experiment.task.policy.initial(0), range(4))
     data = codec.encode_episodes(episodes)
     assert_same_episodes(codec.decode_episodes(data), episodes)
     with pytest.raises(isac.IsacError, match="damaged"):

@@ -10,8 +10,7 @@ import isac_dist as isac
 
 pytest.importorskip("mo_gymnasium", reason="the suite needs the extra `dev`")
 
-from benchmarks import families
-from benchmarks.suite import borrowed, catalogue, dials, inventories, mazes, selling
+from benchmarks.suite import borrowed, catalogue, dials, inventories, mazes, selling, trials
 from benchmarks.suite.finite import Finite
 from benchmarks.suite.judging import HandedOver
 
@@ -100,4 +99,4 @@ def test_a_trial_ends_at_the_regret_of_the_same_run():
     problem = family.instance(0)
     run = isac.optimize(problem.simulator(), iterations=3, fresh=0, workers=0)
     regret = problem.regret(problem.value(HandedOver(run.policy.family, run.parameters)))
-    assert families.trial(family, 0, run.history()[-1]["steps"]).regret == regret
+    assert trials.trial(family, 0, trials.Budget(run.history()[-1]["steps"], 10**6)).regret == regret

@@ -85,7 +85,9 @@ def test_a_gaussians_value_is_of_the_policy_handed_over():
         return state, -((action[0] - 0.5) ** 2), True
 
     unbounded = Box(-np.inf, np.inf, (1,), np.float64)
-    run = optimize(isac.Simulator(lambda rng: 0, step, Discrete(1), unbounded), episodes=200)
+    run = optimize(
+        isac.Simulator(lambda rng: 0, step, Discrete(1), unbounded), policy="gaussian", episodes=200
+    )
     mean, log_deviation = run.parameters[:-1].sum(), run.parameters[-1]
     truth = -((mean - 0.5) ** 2) - math.exp(2 * log_deviation)
     played = run.episodes(iteration=len(run.history()))["total_reward"].to_numpy().mean()

@@ -47,7 +47,8 @@ class LearnerWorker:
         read = time.perf_counter()
         before = loop.state["parameters"]
         diagnostics = loop.update(new, policies)
-        answer = diagnostics.estimate or self._judge(before, stop - batch.first_episode)
+        judged = before if diagnostics.judged is None else diagnostics.judged
+        answer = diagnostics.estimate or self._judge(judged, stop - batch.first_episode)
         timing = {"read_seconds": read - began, "update_seconds": time.perf_counter() - read}
         answer = answer.doubted(diagnostics.doubt or caveat(self._source, self._record, stop))
         row = self._row(batch, stop, seconds + time.perf_counter() - began, diagnostics, answer)
@@ -67,7 +68,7 @@ class LearnerWorker:
         return None if family == self._options.policy else make_policy(family, self._facts)
 
     def _judge(self, parameters: Array, new: int) -> Answer:
-        """The policy that would have been handed over before the newest episodes came."""
+        """A policy that was not fitted to the `new` last episodes."""
         with self._loop.threads.limit(limits=1):
             return recent_value(self._loop.window, new, parameters, self._facts, self._options.gamma)
 

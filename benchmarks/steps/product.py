@@ -1,5 +1,6 @@
 """A learner's steps until its policy is good enough, driven without a store so that many seeds are cheap."""
 
+import dataclasses
 import functools
 import time
 from typing import NamedTuple
@@ -9,13 +10,15 @@ import numpy as np
 from benchmarks.steps import judges
 from benchmarks.steps.twins import FUNCTIONS, twin
 from isac_dist.experiment import Experiment
+from isac_dist.learners.auto.learner import AutoLearner
+from isac_dist.learners.auto.settings import DEFAULTS
 from isac_dist.learners.loop import LearningLoop
-from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
 
 
 class Point(NamedTuple):
     steps: int
+    episodes: int
     parameters: np.ndarray
     seconds: float
     """Of processor time in the learner so far."""
@@ -23,55 +26,56 @@ class Point(NamedTuple):
 
 
 class TimedLoop(LearningLoop):
-    """Without `reuse`, an update sees its own batch only, and batches grow as they would with it."""
-
-    def __init__(self, task, reuse):
+    def __init__(self, task, settings):
         super().__init__(task)
-        self.reuse = reuse
-        self.steps, self.seconds = 0, 0.0
+        self.learner = AutoLearner(task, settings)
+        self.seconds = 0.0
 
     def update(self, new, policies):
-        if not self.reuse:
-            self.window = Window(self.window.policy, len(new))
         began = time.process_time()
         diagnostics = super().update(new, policies)
         self.seconds += time.process_time() - began
-        self.steps += new.steps
-        if not self.reuse:
-            self.state |= {"wanted": self.state["wanted"] * self.steps / new.steps}
         return diagnostics
 
 
-def updates(problem, seed, reuse=True, **options):
+def updates(problem, seed, settings=DEFAULTS, **options):
     """The same updates as `isac.optimize(problem, seed=seed, **options)` makes, one Point each."""
     experiment = Experiment.new({"problem": problem, "algorithm": "auto", "seed": seed, **options})
-    loop = TimedLoop(experiment.task, reuse)
-    for _, diagnostics in loop.run(Player(experiment.problem, experiment.task.policy, seed).play):
-        yield Point(loop.steps, loop.state["parameters"], loop.seconds, diagnostics)
-
-
-def points(name, seed, reuse=True, **options):
-    """On a benchmark problem. The queue starts anywhere from 0 to 100."""
-    if name == "queue":
-        options["initial"] = np.random.default_rng(seed).uniform(0, 100)
-    return updates(
-        twin(name) if name in FUNCTIONS else name, seed, reuse, policy=judges.POLICIES[name], **options
-    )
+    loop = TimedLoop(experiment.task, settings)
+    steps = 0
+    for new, diagnostics in loop.run(Player(experiment.problem, experiment.task.policy, seed).play):
+        steps += new.steps
+        yield Point(steps, new.numbers[-1] + 1, loop.state["parameters"], loop.seconds, diagnostics)
 
 
 @functools.cache
-def _judge(name):
-    return Player(*judges.setting(name), 2**40)
+def _problem(name):
+    """A twin is played as Python, which for so few steps is quicker than compiling it."""
+    return dataclasses.replace(twin(name), compiled=False) if name in FUNCTIONS else name
+
+
+def points(name, seed):
+    """On one of the seven classic problems. The queue starts anywhere from 0 to 100."""
+    options = {"initial": np.random.default_rng(seed).uniform(0, 100)} if name == "queue" else {}
+    return updates(_problem(name), seed, **options)
+
+
+@functools.cache
+def _policy(name):
+    return Experiment.new({"problem": _problem(name)}).task.policy
 
 
 def value(name, parameters):
-    """Of the policy as it is, which samples its actions."""
+    """Of the default policy, as it is handed over."""
     if name in judges.WITHIN:
         return judges.exact_value(name, parameters)
+    policy = _policy(name)
     if name == "FrozenLake-v1":
-        return judges.lake_value(judges.setting(name)[1].table(parameters))
-    return _judge(name).play(parameters, range(100)).returns().mean()
+        return judges.lake_value(policy.table(parameters))
+    rng = np.random.default_rng(0)
 
+    def act(seen):
+        actions = policy.draws(parameters, seen, np.empty((len(seen), 0), bool), rng)
+        return actions[:, 0] if policy.action_space.scalar else actions
 
-def greedy_value(name, parameters):
-    return judges.greedy_value(name, judges.greedy_actor(name, parameters))
+    return judges.mean_return(name, act)

@@ -43,17 +43,9 @@ class HandedOver:
         return self._family.probabilities(self._parameters, self._rows(observations), masks)
 
     def draws(self, observations, rng):
-        """Of continuous actions: [observations, width], not yet clipped."""
-        rows = self._rows(observations)
-        space = self._family.action_space
-        sampler = self._family.direct_sampler(self._parameters)
-        sample = sampler.callable()
-        actions = np.zeros((len(rows), space.width), space.dtype)
-        stream = rng.integers(2**64, size=1, dtype=np.uint64)
-        no_mask = np.empty(0, bool)
-        for row in range(len(rows)):
-            sample(sampler.arguments, rows, actions, row, no_mask, stream)
-        return actions
+        """Of continuous actions: [observations, width]."""
+        no_masks = np.empty((len(observations), 0), bool)
+        return self._family.draws(self._parameters, self._rows(observations), no_masks, rng)
 
     def _rows(self, observations):
         return np.ascontiguousarray(observations, self._family.observation_space.dtype)

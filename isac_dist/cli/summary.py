@@ -42,7 +42,7 @@ def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
         "parameters": cell(summary["parameters"]),
         **_value_lines(summary),
         **_exact_lines(summary),
-        "converged": summary["finished"],
+        "stopped": summary["finished"],
         "seeding": summary["repeatable"] is False
         and "the simulator ignores its seed, so the run is not repeatable",
         "note": summary["message"],

@@ -69,3 +69,14 @@ class Sliding:
 
     def drop(self, count: int) -> None:
         self._start = min(self._start + count, self._stop)
+
+
+def row_keys(*tables: Array) -> Array:
+    """A 64-bit hash of each row of these tables, side by side. The mixing is SplitMix64's."""
+    keys = np.zeros(len(tables[0]), np.uint64)
+    for table in tables:
+        for column in table.T if table.ndim > 1 else [table]:
+            keys ^= (column + np.float64(0)).view(np.uint64)  # Adding zero also makes −0 equal to 0.
+            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+                keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+    return keys

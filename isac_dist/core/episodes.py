@@ -31,6 +31,13 @@ class Decisions(NamedTuple):
     def plain(cls, observations: Array, actions: Array) -> Decisions:
         return cls(observations, actions, np.empty((len(actions), 0), bool), np.zeros(len(actions), bool))
 
+    @classmethod
+    def several(cls, observations: Array, masks: Array, actions: Array) -> Decisions:
+        """Each observation with each of its own actions [n, k, width] in turn."""
+        n, k, width = actions.shape
+        seen, masks = (np.repeat(column, k, axis=0) for column in (observations, masks))
+        return cls(seen, actions.reshape(n * k, width), masks, np.zeros(n * k, bool))
+
     def part(self, rows: slice | Array) -> Decisions:
         return Decisions(*(column[rows] for column in self))
 

@@ -9,6 +9,7 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import kernel
 from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
 
 MAX_TERMS = 20_000
 
@@ -54,6 +55,19 @@ def make_terms(
         factors[term, : len(row)] = row
     levels = np.array([np.nan] * len(products) + [value for _, value in indicators])
     return Terms(factors, levels, centre.astype(float), scale.astype(float))
+
+
+def unscaled_terms(space: Space, products: list[tuple[int, ...]], indicators: list[tuple[int, int]]) -> Terms:
+    return make_terms(products, indicators, np.zeros(space.width), np.ones(space.width))
+
+
+def categories(space: Space) -> list[tuple[int, int]]:
+    """Each value of each categorical column, as (column, value)."""
+    return [
+        (column, value)
+        for column in np.flatnonzero(space.categorical).tolist()
+        for value in range(int(space.low[column]), int(space.high[column]) + 1)
+    ]
 
 
 @kernel

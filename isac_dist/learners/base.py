@@ -12,11 +12,12 @@ from isac_dist.core.batches import Plan
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
+from isac_dist.core.spaces import Space
 from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.window import Window
 from isac_dist.options.settings import CODE_OPTIONS, Options
 from isac_dist.policies.base import Policy
-from isac_dist.policies.catalogue import make_policy
+from isac_dist.policies.catalogue import make_policy, plainest_policy
 
 type State = Mapping[str, Array]
 """Everything that a learner carries between steps. Its "parameters" are the run's result so far."""
@@ -58,7 +59,12 @@ class Diagnostics:
     doubt: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     finished: str | None = None
-    """Why more episodes would not pay. It ends a run that has no budget."""
+    """Why it would stop: it has converged, or is stuck. It ends a run that has no budget."""
+    judged: Array | None = None
+    """The policy whose value the history shows, if not the one that the update began with.
+
+    It must not have been fitted to the newest episodes.
+    """
 
 
 class Learner(ABC):
@@ -75,6 +81,10 @@ class Learner(ABC):
     @abstractmethod
     def defaults(task: Task) -> dict[str, Any]:
         """Options, and perhaps the "budget" of a run that is given none. The problem's defaults win."""
+
+    @staticmethod
+    def default_policy(observations: Space, actions: Space) -> str:
+        return plainest_policy(observations, actions)
 
     @staticmethod
     def unsuited(given: Mapping[str, Any]) -> set[str]:

@@ -28,6 +28,13 @@ class Linearisation(NamedTuple):
     push: Callable[[Array], Array]  # v to Jv
 
 
+class Alternatives(NamedTuple):
+    """The log-probabilities [n, k] of k actions at each of n observations."""
+
+    log_probs: Array
+    pull: Callable[[Array], Array]  # Weights [n, k] to the gradient of the weighted sum.
+
+
 class Sampler(NamedTuple):
     """`function(arguments, observations, actions, i, mask, stream)` fills row i of `actions`."""
 
@@ -41,6 +48,15 @@ class Sampler(NamedTuple):
 
 
 _compiled = cache(compile_function)
+
+
+@cache
+def _for_each_row(sample: Callable[..., None]) -> Callable[..., None]:
+    def sample_all(arguments: Any, observations: Array, actions: Array, masks: Array, stream: Array) -> None:
+        for i in range(len(actions)):
+            sample(arguments, observations, actions, i, masks[i], stream)
+
+    return sample_all
 
 
 class Policy(ABC):
@@ -67,6 +83,11 @@ class Policy(ABC):
         self.observation_space = observation_space
         self.action_space = action_space
 
+    @property
+    def is_universal(self) -> bool:
+        """Whether it can take about any action at each observation: a table or a network."""
+        return self.is_table or self.is_unitless
+
     @abstractmethod
     def log_probs(self, parameters: Array, decisions: Decisions) -> Array: ...
 
@@ -82,6 +103,32 @@ class Policy(ABC):
     def calibrated(self, parameters: Array, observations: Array) -> Array:
         """Parameters of the same policy that suit observations like these better as a start."""
         return parameters
+
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array:
+        """With these for each column of an observation, if the family standardises its inputs."""
+        return parameters
+
+    def sharpened(self, parameters: Array, factor: float) -> Array:
+        """With the same likeliest actions, and `factor` times less noise, if the family allows it."""
+        return parameters
+
+    def draws(self, parameters: Array, observations: Array, masks: Array, rng: np.random.Generator) -> Array:
+        """An action for each observation."""
+        function, arguments, compilable = self.direct_sampler(parameters)
+        actions = np.zeros((len(observations), self.action_space.width), self.action_space.dtype)
+        stream = rng.integers(2**64, size=1, dtype=np.uint64)
+        sample_all = Sampler(_for_each_row(function), arguments, compilable).callable()
+        sample_all(arguments, observations, actions, masks, stream)
+        return actions
+
+    def alternatives(
+        self, parameters: Array, observations: Array, masks: Array, actions: Array
+    ) -> Alternatives:
+        """For `actions` [n, k, width]."""
+        scores = self.linearise(parameters, Decisions.several(observations, masks, actions))
+        return Alternatives(
+            scores.log_probs.reshape(actions.shape[:2]), lambda weights: scores.pull(weights.ravel())
+        )
 
     def greedy(self, parameters: Array, observations: Array, masks: Array) -> Array:
         """The likeliest action for each observation."""

@@ -8,13 +8,14 @@ import numpy as np
 from isac_dist.core import specs
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
-from isac_dist.core.monomials import MAX_TERMS, Terms, make_terms, products
+from isac_dist.core.monomials import MAX_TERMS, Terms, categories, make_terms, products, unscaled_terms
 from isac_dist.core.references import is_object_label, is_reference, resolve
 from isac_dist.core.spaces import Space
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.custom import CustomFamily
 from isac_dist.policies.distributions import Distribution, Softmax
+from isac_dist.policies.flexible import Flexible
 from isac_dist.policies.gaussian import Gaussian
 from isac_dist.policies.given import GivenFirstAction
 from isac_dist.policies.mixed import Mixed
@@ -24,10 +25,15 @@ from isac_dist.policies.networks import Linear, Table, Threshold
 MAX_PARAMETERS = 1_000_000
 
 
-def default_policy(observations: Space, actions: Space) -> str:
+def plainest_policy(observations: Space, actions: Space) -> str:
     if actions.count is None:
         return "gaussian"
     return "tabular" if observations.scalar else "softmax"
+
+
+def richest_policy(observations: Space, actions: Space) -> str:
+    """A family that can hold the best policy, or nearly."""
+    return "tabular" if observations.scalar and actions.scalar else "flexible"
 
 
 def is_built_in(spec: str) -> bool:
@@ -89,6 +95,16 @@ def _network(observations: Space, actions: Space, *sizes: float) -> Policy:
     return ComposedPolicy(observations, actions, network, distribution)
 
 
+def _flexible(observations: Space, actions: Space) -> Policy:
+    distribution = _distribution(actions)
+    deviations = np.exp(distribution.shared)
+    units = np.append(np.ones(distribution.width - len(deviations)), deviations)
+    # Categories are often counts, whose order then helps.
+    numbers = products(list(range(observations.width)), 1)
+    terms = unscaled_terms(observations, numbers, _indicators(observations))
+    return ComposedPolicy(observations, actions, Flexible(terms, [32], units), distribution)
+
+
 def _distribution(actions: Space) -> Distribution:
     if actions.count is not None:
         return Softmax(actions)
@@ -105,15 +121,14 @@ def _inputs(space: Space, degree: float | None, constant: bool = True) -> Terms:
         scale[space.categorical] = np.maximum(np.maximum(-space.low, space.high), 1)[space.categorical]
         monomials = products(list(range(space.width)), specs.whole(degree, "a policy's degree", 10))
         return make_terms([*monomials, ()], [], np.zeros(space.width), scale)
+    numbers = products(np.flatnonzero(~space.categorical).tolist(), 1)
+    return unscaled_terms(space, numbers + [()] * constant, _indicators(space))
+
+
+def _indicators(space: Space) -> list[tuple[int, int]]:
     if space.levels.sum() > MAX_TERMS:
         raise InputError(f"the observation has over {MAX_TERMS:,} categories; try a degree, as in softmax:1")
-    indicators = [
-        (column, value)
-        for column in np.flatnonzero(space.categorical).tolist()
-        for value in range(int(space.low[column]), int(space.high[column]) + 1)
-    ]
-    numbers = products(np.flatnonzero(~space.categorical).tolist(), 1)
-    return make_terms(numbers + [()] * constant, indicators, np.zeros(space.width), scale)
+    return categories(space)
 
 
 BUILT_IN: dict[str, Callable[..., Policy]] = {
@@ -122,4 +137,5 @@ BUILT_IN: dict[str, Callable[..., Policy]] = {
     "softmax": _softmax,
     "gaussian": _gaussian,
     "network": _network,
+    "flexible": _flexible,
 }

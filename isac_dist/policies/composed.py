@@ -10,8 +10,9 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Decisions
 from isac_dist.core.monomials import Terms, steady_product
 from isac_dist.core.spaces import Space
-from isac_dist.policies.base import Linearisation, PiecewisePolicy, Policy, Sampler
-from isac_dist.policies.distributions import Distribution
+from isac_dist.policies.base import Alternatives, Linearisation, PiecewisePolicy, Policy, Sampler
+from isac_dist.policies.distributions import Distribution, Softmax
+from isac_dist.policies.flexible import Flexible
 from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Linear, Network, Outputs, Table
 
@@ -28,7 +29,9 @@ class ComposedPolicy(PiecewisePolicy):
         self.fixed = network.fixed
         self.log_deviations = len(distribution.shared)
         self.is_table = isinstance(network, Table) and actions.scalar
-        self.is_unitless = isinstance(network, Multilayer)
+        # A Multilayer's means are in the actions' own units.
+        gives_logits = isinstance(network, Multilayer) and not self.log_deviations
+        self.is_unitless = isinstance(network, Flexible) or gives_logits
         self.size = network.size + len(distribution.shared)
         self.footprint = network.footprint + distribution.width + 2 * len(distribution.shared)
 
@@ -38,6 +41,33 @@ class ComposedPolicy(PiecewisePolicy):
     def calibrated(self, parameters: Array, observations: Array) -> Array:
         own, shared = np.split(parameters, [self.network.size])
         return np.concatenate([self.network.calibrated(own, observations), shared])
+
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array:
+        own, shared = np.split(parameters, [self.network.size])
+        return np.concatenate([self.network.rescaled(own, centre, spread), shared])
+
+    def sharpened(self, parameters: Array, factor: float) -> Array:
+        own, log_deviations = np.split(parameters, [self.network.size])
+        logits = self.distribution.width - len(log_deviations)
+        gains = np.repeat([factor, 1.0], [logits, len(log_deviations)])
+        return np.concatenate([self.network.amplified(own, gains), log_deviations - np.log(factor)])
+
+    def alternatives(
+        self, parameters: Array, observations: Array, masks: Array, actions: Array
+    ) -> Alternatives:
+        """The network runs once for each observation."""
+        outputs = self._outputs(parameters, observations)
+        if isinstance(self.distribution, Softmax):
+            log_probs, slopes_of = self.distribution.alternatives(outputs.values, masks, actions)
+            return Alternatives(log_probs, lambda weights: outputs.pull(slopes_of(weights)))
+        n, k, _ = actions.shape
+        log_probs, slopes = self.distribution.log_probs(
+            np.repeat(outputs.values, k, axis=0), Decisions.several(observations[:, :0], masks, actions)
+        )
+        return Alternatives(
+            log_probs.reshape(n, k),
+            lambda weights: outputs.pull(np.einsum("nk,nkj->nj", weights, slopes.reshape(n, k, -1))),
+        )
 
     def piece(self, parameters: Array, decisions: Decisions) -> Linearisation:
         outputs = self._outputs(parameters, decisions.observations)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import log_softmax
 
 from isac_dist.core.arrays import Array, offsets_of
 from isac_dist.core.compiling import kernel
@@ -42,6 +43,20 @@ class Softmax:
 
     def log_probs(self, outputs: Array, decisions: Decisions) -> tuple[Array, Array]:
         return _softmax_log_probs(_masked(outputs, decisions.masks), decisions.actions, *self.constants)
+
+    def alternatives(
+        self, outputs: Array, masks: Array, actions: Array
+    ) -> tuple[Array, Callable[[Array], Array]]:
+        """The log-probabilities of `actions` [n, k, width], and a map from their weights to the slopes."""
+        groups = np.split(_masked(outputs, masks), self._edges[1:-1], axis=1)
+        every = np.hstack([log_softmax(group, axis=1) for group in groups])
+        cells = actions + (self._edges[:-1] - self._low) + self.width * np.arange(len(outputs))[:, None, None]
+
+        def slopes(weights: Array) -> Array:
+            taken = np.bincount(cells.ravel(), np.repeat(weights, cells.shape[2]), every.size)
+            return np.asarray(taken.reshape(every.shape) - np.exp(every) * weights.sum(axis=1)[:, None])
+
+        return every.ravel()[cells].sum(axis=2), slopes
 
     def mode(self, outputs: Array, masks: Array) -> Array:
         groups = np.split(_masked(outputs, masks), self._edges[1:-1], axis=1)

@@ -44,6 +44,12 @@ class GivenFirstAction(Policy):
     def calibrated(self, parameters: Array, observations: Array) -> Array:
         return self.inner.calibrated(parameters, observations)
 
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array:
+        return self.inner.rescaled(parameters, centre, spread)
+
+    def sharpened(self, parameters: Array, factor: float) -> Array:
+        return self.inner.sharpened(parameters, factor)
+
     @cached_property
     def pairs(self) -> Decisions | None:
         """The inner policy's, then each action as a first one."""

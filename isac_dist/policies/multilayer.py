@@ -16,7 +16,7 @@ class Multilayer:
     """The parameters are each input's centre and its scale, then each layer's weights and biases.
 
     Weights are outputs × inputs, row by row. No gradient reaches the centres and scales: a learner sets
-    them once, from the first episodes, while the last layer is still zero and so the policy is unchanged.
+    them from the episodes that it has seen.
     """
 
     def __init__(self, terms: Terms, hidden: list[int], width: int) -> None:
@@ -26,7 +26,7 @@ class Multilayer:
         self.fixed = 2 * len(terms.levels)
         self.size = self.fixed + sum(b * (a + 1) for b, a in self._shapes)
         self.footprint = int(self._sizes.sum())
-        self.row: Callable[..., None] = _row
+        self.row: Callable[..., None] = multilayer_row
 
     def initial(self, seed: int) -> Array:
         parameters = np.zeros(self.size)
@@ -44,13 +44,33 @@ class Multilayer:
         is_number = np.isnan(self._terms.levels)
         return np.concatenate([centre * is_number, np.where(is_number, spread, 1), parameters[self.fixed :]])
 
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array:
+        is_number = np.isnan(self._terms.levels)
+        columns = self._terms.factors[:, 0]
+        scaling = centre[columns] * is_number, np.where(is_number, spread[columns], 1)
+        return np.concatenate([*scaling, parameters[self.fixed :]])
+
+    def amplified(self, parameters: Array, gains: Array) -> Array:
+        parameters = parameters.copy()
+        weights, biases = self._layers(parameters)[-1]
+        weights *= gains[:, None]
+        biases *= gains
+        return parameters
+
     def constants(self, parameters: Array) -> Any:
         return *self._terms, self._sizes, parameters, np.empty((2, self._sizes.max()))
 
     def forward(self, parameters: Array, observations: Array) -> Outputs:
-        layers = self._layers(parameters)
+        return self.onward(parameters, self.inputs(parameters, observations))
+
+    def inputs(self, parameters: Array, observations: Array) -> Array:
         centre, scale = parameters[: self.fixed].reshape(2, -1)
-        inputs = [(self._terms(observations) - centre) / scale]
+        return np.asarray((self._terms(observations) - centre) / scale)
+
+    def onward(self, parameters: Array, standardised: Array) -> Outputs:
+        """From the result of `inputs`."""
+        layers = self._layers(parameters)
+        inputs = [standardised]
         for weights, biases in layers[:-1]:
             inputs.append(np.tanh(steady_product(inputs[-1], weights) + biases))
 
@@ -83,7 +103,7 @@ class Multilayer:
         return layers
 
 
-def _row(constants: tuple[Array, ...], observations: Array, i: int, outputs: Array) -> None:
+def multilayer_row(constants: tuple[Array, ...], observations: Array, i: int, outputs: Array) -> None:
     factors, levels, centre, scale, sizes, parameters, values = constants
     inputs = expand(factors, levels, centre, scale, observations[i : i + 1])
     for k in range(sizes[0]):

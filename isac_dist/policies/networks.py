@@ -30,6 +30,11 @@ class Network(Protocol):
 
     def calibrated(self, parameters: Array, observations: Array) -> Array: ...
 
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array: ...
+
+    def amplified(self, parameters: Array, gains: Array) -> Array:
+        """Parameters that multiply each output by its gain, if there are any."""
+
     def constants(self, parameters: Array) -> Any: ...
 
     def forward(self, parameters: Array, observations: Array) -> Outputs: ...
@@ -45,6 +50,9 @@ class _FromZero:
     def calibrated(self, parameters: Array, observations: Array) -> Array:
         return parameters
 
+    def rescaled(self, parameters: Array, centre: Array, spread: Array) -> Array:
+        return parameters
+
 
 class Table(_FromZero):
     """A row of outputs for each observation of a finite space."""
@@ -55,6 +63,9 @@ class Table(_FromZero):
         self.size = states * width
         self.footprint = width + 1
         self.row: Callable[..., None] = _table_row
+
+    def amplified(self, parameters: Array, gains: Array) -> Array:
+        return np.ravel(parameters.reshape(-1, self._width) * gains)
 
     def constants(self, parameters: Array) -> Any:
         return parameters.reshape(-1, self._width), self._space.low.astype(np.int64), self._space.levels
@@ -91,6 +102,9 @@ class Threshold(_FromZero):
         self._slope = slope
         self.row: Callable[..., None] = _threshold_row
 
+    def amplified(self, parameters: Array, gains: Array) -> Array:
+        return parameters
+
     def constants(self, parameters: Array) -> Any:
         return self._slope, float(parameters[0])
 
@@ -119,6 +133,9 @@ class Linear(_FromZero):
         self.size = width * len(terms.levels)
         self.footprint = width + len(terms.levels)
         self.row: Callable[..., None] = _linear_row
+
+    def amplified(self, parameters: Array, gains: Array) -> Array:
+        return np.ravel(gains[:, None] * parameters.reshape(self._width, -1))
 
     def constants(self, parameters: Array) -> Any:
         return *self._terms, parameters.reshape(self._width, -1)

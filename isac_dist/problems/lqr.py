@@ -48,6 +48,7 @@ def lqr(noise: float = 0.1, effort: float = 0.1, steps: int = 50) -> Simulator:
         action_space=Box(-np.inf, np.inf, (2,), np.float64),
         max_steps=steps,
         costs=True,
+        defaults={"policy": "gaussian"},
         exact=LinearModel(noise, effort, steps),
         compiled=True,
     )

@@ -98,7 +98,7 @@ def _result(run: ReportData, style: Style) -> dict[str, Any]:
         "caution": summary["value"]["reason"],
         f"exact {style.noun}": None if exact is None else style.sign * exact,
         "optimum": optimum and style.sign * optimum["value"],
-        "converged": summary["finished"],
+        "stopped": summary["finished"],
         "note": summary["message"],
     }
 

@@ -8,6 +8,7 @@ import gc
 import inspect
 import pickle
 import random
+import re
 import sys
 import types
 from collections import deque
@@ -171,7 +172,7 @@ def _generators(roots: Iterable[Any]) -> Iterator[Any]:
 def _held_by(item: Any) -> list[Any]:
     """Of a module's globals, not Python's own: its loader may lead to everything in the process."""
     if type(item) is dict and "__loader__" in item:
-        return [value for name, value in list(item.items()) if not str(name).startswith("__")]
+        return [value for name, value in list(item.items()) if not re.fullmatch("__.*__", str(name))]
     return gc.get_referents(item)
 
 

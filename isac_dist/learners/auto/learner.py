@@ -1,181 +1,148 @@
-"""The learner's state, and how it plans batches."""
+"""One update of the default learner: a critic, an actor, the word of real returns, and the next batch."""
 
-import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
-from isac_dist.core.episodes import Episodes
-from isac_dist.features import Context, make_features
-from isac_dist.features.defaults import can_be_exact, ridge_features
-from isac_dist.learners.auto import exploration, ladder, setbacks, stopping
-from isac_dist.learners.auto.critic import RidgeCritic
-from isac_dist.learners.auto.sample import WeightedSteps
-from isac_dist.learners.auto.update import Position, Update
+from isac_dist.core.errors import InputError
+from isac_dist.core.spaces import Space
+from isac_dist.learners.auto import stopping, trials
+from isac_dist.learners.auto.actor.base import Improvement
+from isac_dist.learners.auto.actor.fitting import Fitter
+from isac_dist.learners.auto.actor.listing import ListingActor
+from isac_dist.learners.auto.actor.searching import SearchingActor
+from isac_dist.learners.auto.critics.base import Critic, Foresight
+from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
+from isac_dist.learners.auto.critics.counted import CountedCritic
+from isac_dist.learners.auto.returns import RealReturns
+from isac_dist.learners.auto.settings import DEFAULTS, Settings
+from isac_dist.learners.auto.state import AutoState, label
+from isac_dist.learners.auto.transitions import Transitions
 from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
-from isac_dist.offpolicy.weights import normalised
 from isac_dist.offpolicy.window import Window
 from isac_dist.options.settings import Budget
-
-_GROWTH = 0.1  # A batch's steps, as a share of those that the learner uses.
-_LEAST_BATCH = 4
-_EXPLORER_SHARE = 4  # One episode in this many is the explorer's.
-# What multiplies the gain after a step that was right, one that went too far, and one that is taken back.
-_RECOVERY, _BRAKE, _SETBACK = 1.5, 0.6, 0.3
-_LEAST_GAIN = 0.1
-_SAMPLE_STEPS = 200_000
-_SAMPLE_NUMBERS = 2**24
+from isac_dist.policies.catalogue import richest_policy
 
 
 class AutoLearner(Learner):
-    """Its state holds the reported "parameters", the "playing" policy, and the "team" that shares a batch."""
+    OPTIONS = frozenset({"initial", "width", "fresh"})
 
-    OPTIONS = frozenset({"initial", "features", "lambda_", "width", "fresh"})
+    def __init__(self, task: Task, settings: Settings = DEFAULTS) -> None:
+        self._options = task.options
+        self._policy = task.policy
+        self._settings = settings
+        self._initial = task.policy.checked(task.options.initial, "initial")
+        if (width := task.policy.action_space.width) > settings.action_width:
+            raise InputError(
+                f"an action has {width:,} numbers, and auto takes up to {settings.action_width}; "
+                "try --algorithm isac"
+            )
 
-    def __init__(self, task: Task) -> None:
-        self._task, self._options = task, task.options
-        task.policy.checked(task.options.initial, "initial")
-        space = task.policy.observation_space
-        features = make_features(task.given("features"), Context.unscaled(space, task.time_limit))
-        self._can_be_exact = can_be_exact(space) and features.size >= (space.count or 0)
-        numbers = 1 if space.categorical.all() else max(features.size, task.policy.footprint // 2)
-        self._most_steps = min(_SAMPLE_STEPS, _SAMPLE_NUMBERS // numbers)
+    @staticmethod
+    def default_policy(observations: Space, actions: Space) -> str:
+        return richest_policy(observations, actions)
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
-        window = max(min(10_000, 10 * _SAMPLE_STEPS // (task.time_limit or 1)), 8 * (task.options.width or 1))
-        features = ridge_features(task.policy.observation_space)
-        return {"features": features, "window": window, "budget": Budget()}
+        affordable = min(DEFAULTS.window_episodes, DEFAULTS.window_steps // (task.time_limit or 1))
+        return {"window": max(affordable, 8 * (task.options.width or 1)), "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:
-        parameters = np.array(self._options.initial)
-        return {
-            **dict.fromkeys(("parameters", "playing", "initial"), parameters),
-            **dict.fromkeys(("last_move", "held"), np.zeros_like(parameters)),
-            **dict.fromkeys(("updates", "episodes", "steps", "wanted"), np.array(0)),
-            "team": parameters[None],
-            "gain": np.array(1.0),
-            **setbacks.start(parameters),
-            **stopping.start(parameters),
-            **ladder.start(self._can_be_exact),
-        }
+        return AutoState.starting(self._initial).stored()
 
     def plan(self, state: State) -> Plan:
-        options = self._options
-        assert options.width and options.window
-        rounds = max(round(float(state["wanted"]) / options.width), math.ceil(_LEAST_BATCH / options.width))
-        episodes = options.batch or min(rounds * options.width, options.window)
-        return Plan(episodes, state["team"][-episodes:])
+        own = AutoState.of(state)
+        episodes = self._batch(own)
+        return Plan(episodes, own.team[:episodes])
 
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
-        options = self._options
-        returns = window.cached("returns", lambda part: part.returns(options.gamma))
-        is_new = window.episodes.numbers >= state["episodes"]
-        new_steps, played = int(window.episodes.lengths[is_new].sum()), returns[_main_share(window, is_new)]
-        state = self._after_batch(state, window, new_steps, played)
-        playing, weighted = state["playing"], window.weigh(state["playing"])
-        sample = WeightedSteps(self._task.policy, self._recent(window.episodes), options.gamma)
-        update = self._update(state, window, sample)
-        position = update.at(playing)
-        trust, lambda_ = (
-            ({}, options.lambda_)
-            if options.lambda_ is not None
-            else ladder.choose(state, position, self._can_be_exact)
+        settings = self._settings
+        own = AutoState.of(state)
+        episodes = window.episodes
+        rng = np.random.default_rng([self._options.seed, own.updates])
+        real = RealReturns(window, self._options.gamma)
+        versions = np.unique(episodes.policies[episodes.numbers >= own.episodes])
+        played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
+
+        weights = real.record(own.parameters).weights
+        length = float(weights @ episodes.lengths)
+        critic, found = self._improve(own, window, weights, rng)
+        luck = found.noise**2 * length
+        own = trials.judge(own, played, real, luck, settings)
+        own = own._replace(
+            greedy=found.greedy,
+            explorer=found.explorer,
+            episodes=int(episodes.numbers[-1]) + 1,
+            updates=own.updates + 1,
         )
-        marks, finished = stopping.review(
-            state,
-            played,
-            returns,
-            new_steps / is_new.sum(),
-            functools.partial(update.gain_over, position, lambda_),
-            trusted=lambda_ == 0,
-        )
-        overshot = position.gradients(lambda_).sum(axis=0) @ state["last_move"] < 0
-        gain = float(np.clip(state["gain"] * (_BRAKE if overshot else _RECOVERY), _LEAST_GAIN, 1))
-        move = np.zeros_like(playing)
-        if not np.ptp(returns):
-            policies = self._scouting(state, sample, position)
-        else:
-            # A doubtful critic does not move a policy that always earns the most that was ever seen.
-            if state["trusted"] or len(played) < _LEAST_BATCH - 1 or played.min() < returns.max():
-                move = (
-                    update.improve(position, lambda_, min(new_steps, sample.episodes.steps), gain) - playing
-                )
-            policies = self._moved(state, sample, move, position.correlations(lambda_))
-        lengths = sample.episodes.lengths
-        wanted = _GROWTH * lengths.sum() / lengths[-max(len(lengths) // 4, 1) :].mean()
+        proposal = self._policy.sharpened(found.greedy, settings.sharpness)
+        best = found.worth(proposal)
+        is_promising = best - found.worth(own.parameters) > settings.negligible * found.stake
+        rival = real.climb(own.parameters, settings, rng) if own.failures.any() else None
+        own = self._with_team(own, proposal if is_promising else None, rival)
+
+        finished = None
+        if own.episodes >= settings.review_growth * own.mark_episodes:
+            regrets = stopping.Regrets(
+                mark=length * (best - found.worth(own.mark)),
+                start=length * (best - found.worth(self._initial)),
+                proposal=length * (found.ceiling - best) * self._policy.is_universal,
+            )
+            own, finished = stopping.review(own, real, self._initial, regrets, luck, settings)
 
         def value(log_weights: Array) -> float:
-            return importance.weighted(log_weights, returns).value
+            return importance.weighted(log_weights, real.returns).value
 
-        found = details(window, weighted, playing, move, value, int(state["updates"]))
-        state = {**state, **trust, **marks, **policies, "gain": np.array(gain), "wanted": np.array(wanted)}
-        return state, Diagnostics(details=found | {"lambda": lambda_, "gain": gain}, finished=finished)
+        weighted = real.record(own.parameters).weighted
+        shown = details(window, weighted, own.parameters, proposal - own.parameters, value, own.updates)
+        shown["critic"] = "counted" if isinstance(critic, CountedCritic) else "smooth"
+        shown["failures"] = int(own.failures.sum())
+        return own.stored(), Diagnostics(details=shown, finished=finished, judged=own.parameters)
 
-    def _after_batch(self, state: State, window: Window, new_steps: int, played: Array) -> State:
-        """Counts the batch in, and takes the last update back if the batch earned clearly less."""
-        episodes, policy = window.episodes, self._task.policy
-        counts = {"updates": state["updates"] + 1, "steps": state["steps"] + new_steps}
-        state = {**state, **counts, "episodes": episodes.numbers[-1] + 1}
-        if state["updates"] == 1:
-            calibrated = policy.calibrated(state["playing"], episodes.observations)
-            state |= dict.fromkeys(("playing", "initial", "mark"), calibrated)
-        # Under a lag, the batch's policy is older than the one now playing.
-        player = np.append(
-            state["playing"][: policy.fixed], window.parameters[episodes.policies[-1]][policy.fixed :]
+    def _improve(
+        self, state: AutoState, window: Window, weights: Array, rng: np.random.Generator
+    ) -> tuple[Critic, Improvement]:
+        """`weights` are the incumbent's. A time limit counts as its chance, at each step, of a cut-off."""
+        settings = self._settings
+        policy = self._policy
+        episodes = window.episodes
+        # Even if it never is, a sooner reward is a little better: as if a tenth of an episode had been.
+        hazard = weights @ ~episodes.terminated / (weights @ episodes.lengths) + 0.1 / episodes.steps
+        horizon = min(3 * int(episodes.lengths.max()), settings.horizon)
+        foresight = Foresight(self._options.gamma * max(1 - hazard, 0.0), horizon)
+        steps = Transitions.of(episodes)
+        critic = choose_critic(steps, policy.observation_space, policy.action_space, foresight, settings, rng)
+        fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
+        actor = (
+            ListingActor(policy, critic, fitter, settings)
+            if are_listed(policy.action_space, settings)
+            else SearchingActor(policy, critic, fitter, self._initial, steps.actions, settings, rng)
         )
-        changes, is_setback = setbacks.review(state, player, played)
-        if not is_setback:
-            return {**state, **changes}
-        gain, still = state["gain"] * _SETBACK, np.zeros_like(player)
-        return {**state, **changes, "playing": state["accepted"], "gain": gain, "last_move": still}
+        return critic, actor.improve(state.greedy, state.explorer)
 
-    def _recent(self, episodes: Episodes) -> Episodes:
-        first = int(np.searchsorted(episodes.offsets, episodes.steps - self._most_steps))
-        return episodes.part(min(first, max(len(episodes) - _LEAST_BATCH, 0)), len(episodes))
+    def _with_team(self, state: AutoState, proposal: Array | None, rival: Array | None) -> AutoState:
+        """In a batch too small for all of them, the rival waits. In a batch of one, the others take turns."""
+        team = [state.explorer]
+        batch = self._batch(state)
+        if proposal is not None:
+            team *= 2 if batch > 4 else 1  # The explorer's steps teach more, once a trial has enough.
+            team.insert(len(team) if batch > 1 else state.updates % 2, proposal)
+            state = state._replace(
+                proposals=np.append(state.proposals, label(proposal))[-1 - self._options.lag :]
+            )
+        if rival is not None:
+            team += [rival] * int(state.failures.sum())
+        return state._replace(team=np.array(team))
 
-    def _update(self, state: State, window: Window, sample: WeightedSteps) -> Update:
-        def episode_weights(parameters: Array) -> Array:
-            return normalised(window.weigh(parameters).log_weights[-len(sample.episodes) :])
-
-        relevance = sample.weigh(sample.log_probs(state["playing"])).relevance
-        critic = RidgeCritic(
-            sample, relevance, self._task.given("features"), self._task.time_limit, bool(state["trusted"])
-        )
-        return Update(sample, critic, state["initial"], episode_weights)
-
-    def _moved(self, state: State, sample: WeightedSteps, move: Array, correlations: Array) -> State:
-        policy, initial = self._task.policy, state["initial"]
-        noise, held, move = slice(len(move) - policy.log_deviations, None), state["held"].copy(), move.copy()
-        move[noise], held[noise] = exploration.hold_noise(
-            held[noise], move[noise], correlations[noise], int(state["steps"])
-        )
-        playing = state["playing"] + move
-        if policy.is_table:
-            playing = exploration.keep_open(sample, playing, initial)
-        team = np.array([exploration.explorer(sample, playing, initial), *[playing] * (_EXPLORER_SHARE - 1)])
-        return {
-            "parameters": playing - held,
-            "playing": playing,
-            "team": team,
-            "held": held,
-            "last_move": move,
-        }
-
-    def _scouting(self, state: State, sample: WeightedSteps, position: Position) -> State:
-        rng = np.random.default_rng([self._options.seed, int(state["updates"])])
-        return {"team": exploration.scouts(sample, state["playing"], position.geometry, rng)}
-
-
-def _main_share(window: Window, is_new: Array) -> Array:
-    """Which episodes the newest batch's last policy played, under any of its version numbers."""
-    policies = window.episodes.policies
-    last = window.parameters[policies[-1]]
-    return np.isin(
-        policies, [j for j in np.unique(policies[is_new]) if np.array_equal(window.parameters[j], last)]
-    )
+    def _batch(self, state: AutoState) -> int:
+        """A multiple of the width. The first ones are half of it, when each episode teaches most."""
+        options = self._options
+        assert options.width and options.window
+        wanted = self._settings.growth * min(state.episodes, options.window)
+        whole = options.width * round(wanted / options.width)
+        # Two at least, for the explorer and the proposal.
+        return options.batch or min(max(whole, options.width // 2, 2), options.window)

@@ -1,78 +1,75 @@
-"""When more simulation would not pay: the run has twice grown by half, and gained next to nothing."""
+"""When a run without a budget ends, and what it may then claim."""
 
-import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.learners.base import State
+from isac_dist.learners.auto.returns import RealReturns
+from isac_dist.learners.auto.settings import Settings
+from isac_dist.learners.auto.state import AutoState
 
-_GROWTH = 1.5
-_TOLERANCE = 0.0007
-_LEAST_STEPS = 5000
-_LEAST_EPISODES = 150  # Of the newest ones' length, so that a fifth more can check the result.
-_PATIENT_STEPS = 100_000  # Beyond this, growing by half costs enough that a larger gain is asked of it.
-# It waits for this many steps while fewer than so many episodes have earned more or less than the rest.
-_FEATURELESS_STEPS, _LEAST_EXCEPTIONS = 1_000_000, 10
-_KEPT_RETURNS = 1000
+_CLEAR = 2.0  # Standard errors.
+_CHECKED_SHARE = 0.2  # Of a run, that its final check adds.
+_LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already about the best.
 
 
-def start(parameters: Array) -> State:
-    return {
-        "mark": parameters,
-        "mark_steps": np.array(0),
-        "mark_returns": np.full(3, np.nan),
-        "since_mark": np.zeros(0),
-        "idle": np.array(0),
-        "told": np.array(False),
-    }
+class Regrets(NamedTuple):
+    """What the critic thinks is lost in an episode."""
+
+    mark: float
+    start: float
+    """Each of these two against the newest proposal."""
+    proposal: float
+    """Against the best actions, if its family should be able to take them."""
 
 
 def review(
-    state: State,
-    played: Array,
-    returns: Array,
-    length: float,
-    gain_over: Callable[[Array], float],
-    trusted: bool,
-) -> tuple[State, str | None]:
-    """The changes to the state, and the reason to stop if there is one.
+    state: AutoState,
+    real: RealReturns,
+    initial: Array,
+    regrets: Regrets,
+    luck: float,
+    settings: Settings,
+) -> tuple[AutoState, str | None]:
+    """The state with a new mark, and the reason to stop if there is one.
 
-    `returns` are the window's, and `played` are those of the newest batch without its explorer's.
-    `length` is that batch's mean.
-    The word of a critic that is not `trusted` ends no run before _PATIENT_STEPS.
+    If the steps since the mark have hardly improved on it, several times running, more would not either.
     """
-    steps, recent = int(state["steps"]), np.append(state["since_mark"], played)[-_KEPT_RETURNS:]
-    if steps < _GROWTH * state["mark_steps"]:
-        return {"since_mark": recent}, None
-    first, before, variance = state["mark_returns"]
-    mean, new_variance = recent.mean(), recent.var() / len(recent)
-    first = mean if math.isnan(first) else first
-    tolerance = _TOLERANCE * max(abs(mean - first), recent.std()) * max(steps / _PATIENT_STEPS, 1)
-    # The critic's estimate is the finer one, and the real returns bound it.
-    gain, margin = gain_over(state["mark"]), 2 * math.sqrt(variance + new_variance)
-    gain = max(float(np.fmin(np.fmax(gain, mean - before - margin), mean - before + margin)), 0.0)
-    idle = (int(state["idle"]) + 1) * (gain <= tolerance)
-    told = state["told"] or np.count_nonzero(returns != np.median(returns)) >= _LEAST_EXCEPTIONS
-    changes = {
-        "mark": state["playing"],
-        "mark_steps": state["steps"],
-        "mark_returns": np.array([first, mean, new_variance]),
-        "since_mark": np.zeros(0),
-        "idle": np.array(idle),
-        "told": np.array(told),
-    }
-    least = _LEAST_STEPS if trusted or margin <= tolerance else _PATIENT_STEPS
-    if idle < 2 or steps < max(least if told else _FEATURELESS_STEPS, _LEAST_EPISODES * length):
-        return changes, None
-    if not told:
-        return (
-            changes,
-            f"in {steps:,} steps nearly every episode earned the same, so there is nothing to learn from",
-        )
-    last = steps - int(state["mark_steps"])
+    regret = max(regrets.mark, 0.0)
+    record = real.record(state.parameters)
+    progress = min(record.mean - real.record(initial).mean, regrets.start)
+    scale = max(progress, _LEAST_SCALE * np.sqrt(record.variance))
+    tolerance = settings.tolerance * scale
+    lead, error = real.lead(state.parameters, state.mark, luck)
+    has_gained = lead > _CLEAR * error + tolerance
+    sees_no_gain = regret <= tolerance and regrets.proposal <= settings.shortfall * scale
+    is_settled = real.is_perfect(state.mark) or (sees_no_gain and state.failures.sum() <= settings.memory / 2)
+    is_early = state.episodes < settings.least_episodes
+    # Noise alone would make the regret fall as one over the episodes.
+    is_closing = regret < state.least_regret / np.sqrt(settings.review_growth)
+    state = state._replace(
+        mark=state.parameters,
+        mark_episodes=state.episodes,
+        calm=(state.calm + 1) * bool(is_settled and not has_gained),
+        stalled=(state.stalled + 1) * (not (is_early or has_gained or is_closing)),
+        least_regret=regret if is_early or has_gained or is_closing else state.least_regret,
+    )
+    margin = _CLEAR * np.sqrt(luck / (_CHECKED_SHARE * state.episodes))
+    is_precise = margin <= settings.precision * max(abs(record.mean), scale)
+    is_calm = state.calm >= settings.calm
+    has_variety = np.count_nonzero(real.returns != np.median(real.returns)) >= settings.exceptions
+    has_given_up = state.stalled >= settings.patience
+    if not is_early and is_calm and has_variety and (is_precise or has_given_up):
+        return state, "converged: more simulation would not pay, as the run has tripled and hardly gained"
+    if not has_given_up:
+        return state, None
+    if not has_variety:
+        return state, "stuck: nearly every episode earned the same, so there is nothing to learn from"
+    if state.failures.sum() > settings.memory / 2:
+        return state, "stuck: what the critic proposes earns less in real episodes; a better policy may exist"
+    seen = regret + regrets.proposal
     return (
-        changes,
-        f"more simulation would not pay: the last {last:,} steps gained about {gain:.2g} an episode",
+        state,
+        f"cannot tell: real episodes show no more gain, but the critic sees about {seen:.2g} in each",
     )

@@ -1,0 +1,1 @@
+"""Two ways from stored steps to the values of actions, and the choice between them."""

@@ -1,0 +1,70 @@
+"""A critic that counts what followed each action in each state, and assumes nothing else."""
+
+import numpy as np
+from scipy import sparse
+
+from isac_dist.core.arrays import Array, row_keys, typical
+from isac_dist.core.spaces import Space
+from isac_dist.learners.auto.critics.base import Anchors, Chain, Foresight, Outlook
+from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.offpolicy.counting import share
+
+
+class CountedCritic:
+    """Every state that was seen is an anchor. There, an untried action is taken to do as the tried ones."""
+
+    def __init__(self, steps: Transitions, done: Space, foresight: Foresight) -> None:
+        assert done.count
+        self._steps = steps
+        self._foresight = foresight
+        self._keys, examples, self._states = np.unique(row_keys(steps.observations), True, True)
+        visits = np.bincount(self._states, steps.counts)
+        self.anchors = Anchors(steps.observations[examples], steps.masks[examples], visits / visits.sum())
+        self.centre, self.spread = typical(self.anchors.observations)
+        self._arrivals = self._arrivals_of(steps)
+        self._cells = self._states * done.count + done.index(steps.actions)
+        self._tries = np.bincount(self._cells, steps.counts, len(visits) * done.count).reshape(-1, done.count)
+        self.pairs = self._tries.size
+        self._frequencies = self._tries / visits[:, None]
+
+    def outlook(self, actions: Array) -> Outlook:
+        """The actions must be all of the space's, in order."""
+        steps = self._steps
+        count = len(self._tries)
+        outcomes = steps.continues * steps.counts / self._tries.ravel()[self._cells]
+
+        def moves(chances: Array) -> Chain:
+            untried = np.sum(chances, axis=1, where=self._tries == 0, keepdims=True)
+            entries = outcomes * (chances + untried * self._frequencies).ravel()[self._cells]
+            matrix = sparse.csr_array((entries, (self._states, self._arrivals)), (count, count))
+            return Chain(matrix, np.asarray, np.asarray)
+
+        def later(values: Array) -> Array:
+            return self._means(steps.continues * values[self._arrivals])
+
+        # As in R-max, an untried action may lead to nothing but new ones.
+        novelty = np.where(self._tries, 1 / (1 + self._tries), self._foresight.horizon)
+        return Outlook(self._means(steps.rewards), novelty, moves, later, self._foresight)
+
+    def targets(self, steps: Transitions, values: Array) -> Array:
+        """Each transition's reward, and the value of what it led to."""
+        later = steps.continues * values[self._arrivals_of(steps)]
+        return np.asarray(steps.rewards + self._foresight.discount * later)
+
+    def noise(self, weights: Array) -> float:
+        counts = self._steps.counts
+        targets = self.targets(self._steps, weights)
+        errors = targets - self._means(targets).ravel()[self._cells]
+        return float(np.sqrt(counts @ errors**2 / max(counts.sum() - np.count_nonzero(self._tries), 1)))
+
+    def _arrivals_of(self, steps: Transitions) -> Array:
+        """A state that was reached but never left is taken to be like the one before it."""
+        following = row_keys(steps.following)
+        known = np.where(np.isin(following, self._keys), following, row_keys(steps.observations))
+        return np.searchsorted(self._keys, known)
+
+    def _means(self, quantities: Array) -> Array:
+        """From one for each transition to [states, actions]."""
+        sums = np.bincount(self._cells, quantities * self._steps.counts, self._tries.size)
+        means = share(sums.reshape(self._tries.shape), self._tries)
+        return np.where(self._tries > 0, means, (means * self._frequencies).sum(axis=1, keepdims=True))

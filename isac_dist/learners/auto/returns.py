@@ -1,0 +1,91 @@
+"""What real returns say of a policy, under mixture weights. No critic enters its value."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from isac_dist.core.arrays import Array, run_sums
+from isac_dist.learners.auto.actor.fitting import maximise, natural_scale
+from isac_dist.learners.auto.settings import LARGEST, Settings
+from isac_dist.offpolicy.window import Weighted, Window
+from isac_dist.policies.base import Alternatives
+
+_LOG_NEGLIGIBLE = -10  # Episodes whose weights are this far below the largest are left out of a climb.
+
+
+class Record(NamedTuple):
+    """The window's returns as a sample of one policy's."""
+
+    weighted: Weighted
+    weights: Array
+    """They sum to 1."""
+    mean: float
+    variance: float
+    episodes: float
+    """The effective sample size."""
+
+
+class RealReturns:
+    def __init__(self, window: Window, gamma: float) -> None:
+        self._window = window
+        self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
+        self._records: dict[bytes, Record] = {}
+
+    def record(self, parameters: Array) -> Record:
+        key = parameters.tobytes()
+        if key not in self._records:
+            weighted = self._window.weigh(parameters)
+            weights = softmax(np.maximum(weighted.log_weights, -1e300))
+            mean = weights @ self.returns
+            variance = weights @ (self.returns - mean) ** 2
+            self._records[key] = Record(weighted, weights, mean, variance, 1 / (weights @ weights))
+        return self._records[key]
+
+    def lead(self, first: Array, second: Array, luck: float) -> tuple[float, float]:
+        """How much more the first policy earns than the second, and the standard error of that.
+
+        `luck` is a guess at one return's variance. It counts as one more episode, so that one each will do.
+        """
+        records = self.record(first), self.record(second)
+        squares = sum(record.variance * record.episodes for record in records)
+        variance = (squares + luck) / (sum(record.episodes for record in records) - 1)
+        # Episodes that count for both cancel, so similar policies are compared precisely.
+        error = np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2))
+        return records[0].mean - records[1].mean, float(error)
+
+    def is_perfect(self, parameters: Array) -> bool:
+        """Whether returns have a ceiling, which several episodes hit, and this policy has never missed it."""
+        ceiling = self.returns.max()
+        is_hit = np.count_nonzero(self.returns == ceiling) > 1
+        return bool(is_hit and ceiling - self.record(parameters).mean < 1e-6 * np.ptp(self.returns))
+
+    def climb(self, start: Array, settings: Settings, rng: np.random.Generator) -> Array:
+        """Up a lower bound on the weighted mean return, as in POIS (Metelli and others, 2018)."""
+        policy = self._window.policy
+        episodes = self._window.episodes
+        record = self.record(start)
+        if not (settings.climbs and record.variance > 0):
+            return start
+        log_weights, scores = record.weighted
+        places = np.flatnonzero(log_weights >= log_weights.max() + _LOG_NEGLIGIBLE)
+        steps, offsets = episodes.steps_of(places)
+        decisions = episodes.decisions.part(steps)
+        log_mixture = scores.log_probs[places] - log_weights[places]
+        returns = (self.returns[places] - record.mean) / np.sqrt(record.variance)
+
+        def likelihood(parameters: Array) -> Alternatives:
+            each = policy.linearise(parameters, decisions)
+            return Alternatives(
+                run_sums(each.log_probs, offsets), lambda weights: each.pull(weights.repeat(np.diff(offsets)))
+            )
+
+        def bound(log_probs: Array) -> tuple[float, Array]:
+            weights = softmax(log_probs - log_mixture)
+            mean = weights @ returns
+            error = np.sqrt(weights @ weights)
+            slopes = weights * (returns - mean - settings.caution * (weights / error - error))
+            return mean - settings.caution * error, slopes
+
+        scale = natural_scale(policy, likelihood(start), record.weights[places], rng)
+        return maximise(start, scale, likelihood, bound, settings.climbs)

@@ -1,0 +1,126 @@
+"""The default learner's constants. Those without a source were chosen on the suite's half for tuning."""
+
+from dataclasses import dataclass
+
+LARGEST = 1e100
+"""Rewards are cut off here, so that a policy which blows the simulator up leaves their squares finite."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`benchmarks/ablation.py` switches each mechanism off by one of these."""
+
+    # What an update may cost. These bound its time and memory, however long a run grows.
+    growth: float = 0.25
+    """A batch, as a share of the episodes so far. The number of updates is then logarithmic."""
+    window_steps: int = 2_000_000
+    window_episodes: int = 10_000
+    transitions: int = 30_000
+    """The smooth critic's sample of the window."""
+    subsample: int = 3000
+    """Of those, for choosing centres, anchors and ridges."""
+    inputs: int = 40
+    """Of an observation's columns, those that the smooth critic looks at."""
+    action_width: int = 256
+    listed_actions: int = 1024
+    """Beyond this many, actions are searched."""
+    candidates: int = 12_000
+    """Anchors × actions, as far as `anchors` allows."""
+    anchors: tuple[int, int] = (64, 500)
+    centres: int = 250
+    value_centres: int = 200
+    horizon: int = 1024
+    """The most steps that a critic looks ahead."""
+    sweeps: int = 8
+    """Of policy iteration, in one update."""
+    iterations: int = 40
+    """Of L-BFGS, in fitting a policy on the most anchors. On fewer they are cheaper, and it takes more."""
+
+    # The critics.
+    counting: bool = True
+    """Whether counts may replace the smooth critic."""
+    misfit_of_categories: float = 2.0
+    """The F-ratio of lack of fit past which counts predict better, by Mallows' Cp."""
+    misfit_of_quantities: float = 10.0
+    """Quantities are believed to be smooth unless the evidence is overwhelming."""
+    dense: float = 10.0
+    """With this many steps for each pair of a category and an action, counts need no smoothing."""
+    trend: bool = True
+    """Whether a sparse quadratic comes before the Gaussian process, and says which inputs matter."""
+    length: float = 2.0
+    """Of the model's kernel, in typical distances. That of the values' is 1."""
+    outlier: float = 4.0
+    """Past this many deviations from the recent steps, a step's weight falls as the fourth power."""
+    reach: float = 0.1
+    """How far a forecast may lie beyond all that was seen, as a share of that range."""
+    value_ridge: float = 1.0
+    """Smooths values a little at each backup, which keeps them from diverging."""
+    polynomial_ridge: float = 0.5
+    shocks: int = 6
+    """Pairs of opposite residuals, over which each anchor's next value is averaged."""
+    correcting: bool = True
+    """Whether the real next values correct those of the forecasts."""
+
+    # The actor.
+    greed: float = 0.05
+    """What the fitted policy may lose, as a share of an even choice's loss. It keeps logits finite."""
+    sharpness: float = 30.0
+    """The proposal has this many times less noise than the fitted policy."""
+    decay: float = 0.02
+    """Of a network's weights towards their first values, over the root of the steps."""
+    ascents: int = 3
+    """For a family that cannot imitate the best actions: its steps uphill in one update."""
+    restraint: float = 0.3
+    """The price of such a step's divergence, in deviations of the advantages."""
+    barrier: float = 0.005
+    """The share of an even choice in what that divergence is measured from, so that no action dies."""
+    negligible: float = 3e-5
+    """A proposal is not tried for less than this share of what actions usually decide."""
+
+    # The explorer.
+    haste: float = 15.0
+    """Its further discount, in e-foldings over the horizon. Without any, it has no reason to hurry."""
+    boldness: float = 0.03
+    """As `greed` is for the fitted policy."""
+    straying: float = 0.15
+    """How often it chooses at random."""
+    temperature: float = 0.35
+    """Its least temperature, in deviations of one step's noise."""
+    jitter: float = 0.7
+    """What its noise in a quantity may lose, in the same deviations."""
+    daring: float = 1.0
+    """Where steps have hardly any noise, it may lose this share of what a random action would."""
+    curiosity: tuple[float, float] = (1.0, 10.0)
+    """The weight of novelty against reward, where steps are noisy and where they are not."""
+
+    # Real returns.
+    rejection: float = 1.0
+    """A proposal fails if it earns this many standard errors less than the incumbent."""
+    upset: float = 2.0
+    """An explorer or a rival must earn this many more. A rival was fitted to most of the episodes' luck."""
+    memory: int = 4
+    """Each failure among this many trials gives real returns a share of the next batch."""
+    caution: float = 2.0
+    """Standard errors, in the lower bound that real returns climb."""
+    climbs: int = 6
+    """Iterations of that climb. Many would fit the episodes' luck."""
+
+    # Stopping.
+    review_growth: float = 1.5
+    tolerance: float = 0.005
+    """As a share of the gain over the start. A review sees about half of what is left to gain."""
+    calm: int = 3
+    """Reviews in a row within that tolerance. With few parameters, two often are by chance."""
+    shortfall: float = 0.02
+    """The same share, of what the critic sees beyond the best policy that could be fitted."""
+    least_episodes: int = 150
+    """A fifth more are then the 30 that a reliable final check needs."""
+    precision: float = 0.04
+    """It waits until that check should give a margin of this share of the value, or of the gain if larger."""
+    patience: int = 5
+    """Reviews without progress, after which a run is stuck."""
+    exceptions: int = 10
+    """Until this many episodes earn more or less than the rest, nothing has been seen to converge to."""
+
+
+DEFAULTS = Settings()

@@ -1,0 +1,63 @@
+"""All that the default learner carries from one update to the next."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from isac_dist.core.arrays import Array
+from isac_dist.core.errors import IsacError
+from isac_dist.learners.base import State
+
+VERSION = 2
+
+
+class AutoState(NamedTuple):
+    """Each policy is a vector of parameters."""
+
+    parameters: Array
+    """The incumbent, which is handed over: the start, or a policy that real episodes have vouched for."""
+    greedy: Array
+    """The critic's favourite. Sharpened, it is the proposal."""
+    explorer: Array
+    team: Array
+    """[policies, parameters], which share the next batch."""
+    proposals: Array
+    """The `label` of each recent proposal. Under a lag its episodes come some updates later."""
+    failures: Array
+    """Whether each of the last few proposals failed its trial."""
+    mark: Array
+    """The incumbent at the last review."""
+    episodes: int = 0
+    updates: int = 0
+    mark_episodes: int = 0
+    calm: int = 0
+    """How many reviews in a row have found next to nothing to gain."""
+    stalled: int = 0
+    """How many reviews in a row have found no progress of any kind."""
+    least_regret: float = np.inf
+    """The least that a review has found its mark to lose."""
+
+    @classmethod
+    def starting(cls, parameters: Array) -> AutoState:
+        none = np.zeros(0, np.int64)
+        return cls(parameters, parameters, parameters, parameters[None], none, none, parameters)
+
+    @classmethod
+    def of(cls, stored: State) -> AutoState:
+        """A state of release 0.1.0 names no version. Only its result and its counts carry over."""
+        version = int(stored.get("version", 1))
+        if version > VERSION:
+            raise IsacError("this run was continued by a later release of isac-dist; upgrade to resume it")
+        if version == 1:
+            counts = {name: int(stored[name]) for name in ("episodes", "updates")}
+            state = cls.starting(stored["parameters"])
+            return state._replace(episodes=counts["episodes"], updates=counts["updates"])
+        return cls._make(stored[name] if stored[name].ndim else stored[name].item() for name in cls._fields)
+
+    def stored(self) -> State:
+        return {name: np.asarray(value) for name, value in {"version": VERSION, **self._asdict()}.items()}
+
+
+def label(parameters: Array) -> int:
+    return zlib.crc32(parameters.tobytes())

@@ -1,0 +1,47 @@
+"""The window's steps as distinct transitions, each with its count."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isac_dist.core.arrays import Array, row_keys
+from isac_dist.core.episodes import Episodes
+from isac_dist.learners.auto.settings import LARGEST
+
+
+class Transitions(NamedTuple):
+    """A row for each, in the order in which they were last seen. Any policy may have played them."""
+
+    observations: Array
+    masks: Array
+    actions: Array
+    rewards: Array
+    following: Array
+    continues: Array
+    """False where the episode terminated. What a time limit cut off would have gone on."""
+    counts: Array
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> Transitions:
+        continues = np.ones(episodes.steps, bool)
+        continues[episodes.offsets[1:] - 1] = ~episodes.terminated
+        observations, masks, actions = episodes.observations, episodes.masks, episodes.actions
+        following = episodes.next_observations()
+        rewards = episodes.rewards.clip(-LARGEST, LARGEST)
+        keys = row_keys(observations, actions, rewards, following, continues)
+        _, from_end, counts = np.unique(keys[::-1], return_index=True, return_counts=True)
+        order = np.argsort(-from_end)
+        every = cls(observations, masks, actions, rewards, following, continues, continues)
+        return every.part(episodes.steps - 1 - from_end[order])._replace(counts=counts[order].astype(float))
+
+    def part(self, rows: Array) -> Transitions:
+        return Transitions(*(column[rows] for column in self))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Transitions:
+        """At most `size` rows that stand for all, by priority sampling (Duffield, Lund and Thorup, 2007)."""
+        if len(self.counts) <= size:
+            return self
+        priorities = self.counts / (1 - rng.random(len(self.counts)))
+        threshold = np.partition(priorities, -size - 1)[-size - 1]
+        kept = self.part(priorities > threshold)
+        return kept._replace(counts=np.maximum(kept.counts / threshold, 1))

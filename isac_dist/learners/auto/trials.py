@@ -1,0 +1,31 @@
+"""The last word: real returns decide which of the policies that have just played is handed over."""
+
+import numpy as np
+
+from isac_dist.core.arrays import Array
+from isac_dist.learners.auto.returns import RealReturns
+from isac_dist.learners.auto.settings import Settings
+from isac_dist.learners.auto.state import AutoState, label
+
+
+def judge(
+    state: AutoState, played: list[Array], real: RealReturns, luck: float, settings: Settings
+) -> AutoState:
+    """With the new incumbent, and the outcome of a proposal's trial.
+
+    A proposal has learned from more steps than the incumbent, so it wins unless it clearly earns less.
+    Any other policy must clearly earn more. Nothing replaces a perfect incumbent.
+    """
+    incumbent = state.parameters
+    failures = state.failures.tolist()
+    # The proposal comes last, so that it must also stand up to the others.
+    for policy in sorted(played, key=lambda policy: label(policy) in state.proposals):
+        lead, error = real.lead(policy, incumbent, luck)
+        if label(policy) in state.proposals:
+            wins = lead >= -settings.rejection * error
+            failures.append(not wins)
+        else:
+            wins = lead > settings.upset * error
+        if wins and not real.is_perfect(incumbent):
+            incumbent = policy
+    return state._replace(parameters=incumbent, failures=np.array(failures[-settings.memory :], np.int64))
