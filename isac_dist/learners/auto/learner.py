@@ -65,7 +65,8 @@ class AutoLearner(Learner):
         episodes = window.episodes
         rng = np.random.default_rng([self._options.seed, own.updates])
         real = RealReturns(window, self._options.gamma)
-        versions = np.unique(episodes.policies[episodes.numbers >= own.episodes])
+        is_new = episodes.numbers >= own.episodes
+        versions = np.unique(episodes.policies[is_new])
         played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
 
         weights = real.record(own.parameters).weights
@@ -78,10 +79,11 @@ class AutoLearner(Learner):
             explorer=found.explorer,
             episodes=int(episodes.numbers[-1]) + 1,
             updates=own.updates + 1,
+            wanted=settings.growth * min(episodes.steps / episodes.lengths[is_new].mean(), len(episodes)),
         )
         proposal = self._policy.sharpened(found.greedy, settings.sharpness)
         best = found.worth(proposal)
-        is_promising = best - found.worth(own.parameters) > settings.negligible * found.stake
+        is_promising = abs(best - found.worth(own.parameters)) > settings.negligible * found.stake
         rival = real.climb(own.parameters, settings, rng) if own.failures.any() else None
         own = self._with_team(own, proposal if is_promising else None, rival)
 
@@ -142,7 +144,6 @@ class AutoLearner(Learner):
         """A multiple of the width. The first ones are half of it, when each episode teaches most."""
         options = self._options
         assert options.width and options.window
-        wanted = self._settings.growth * min(state.episodes, options.window)
-        whole = options.width * round(wanted / options.width)
+        whole = options.width * round(state.wanted / options.width)
         # Two at least, for the explorer and the proposal.
         return options.batch or min(max(whole, options.width // 2, 2), options.window)

@@ -26,6 +26,16 @@ class Record(NamedTuple):
     """The effective sample size."""
 
 
+class Lead(NamedTuple):
+    """How much more one policy earns than another."""
+
+    amount: float
+    error: float
+    """Its standard error. Episodes that count for both cancel, so for similar policies it is small."""
+    blur: float
+    """What that would be if they shared none: how well their values themselves are known."""
+
+
 class RealReturns:
     def __init__(self, window: Window, gamma: float) -> None:
         self._window = window
@@ -42,17 +52,16 @@ class RealReturns:
             self._records[key] = Record(weighted, weights, mean, variance, 1 / (weights @ weights))
         return self._records[key]
 
-    def lead(self, first: Array, second: Array, luck: float) -> tuple[float, float]:
-        """How much more the first policy earns than the second, and the standard error of that.
-
-        `luck` is a guess at one return's variance. It counts as one more episode, so that one each will do.
-        """
+    def lead(self, first: Array, second: Array, luck: float) -> Lead:
+        """`luck` is a guess at one return's variance. It counts as one more episode, so one each will do."""
         records = self.record(first), self.record(second)
         squares = sum(record.variance * record.episodes for record in records)
         variance = (squares + luck) / (sum(record.episodes for record in records) - 1)
-        # Episodes that count for both cancel, so similar policies are compared precisely.
-        error = np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2))
-        return records[0].mean - records[1].mean, float(error)
+        return Lead(
+            records[0].mean - records[1].mean,
+            np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2)),
+            np.sqrt(variance * sum(1 / record.episodes for record in records)),
+        )
 
     def is_perfect(self, parameters: Array) -> bool:
         """Whether returns have a ceiling, which several episodes hit, and this policy has never missed it."""

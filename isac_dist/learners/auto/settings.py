@@ -12,7 +12,7 @@ class Settings:
 
     # What an update may cost. These bound its time and memory, however long a run grows.
     growth: float = 0.25
-    """A batch, as a share of the episodes so far. The number of updates is then logarithmic."""
+    """A batch's steps, as a share of the window's. The number of updates is then logarithmic."""
     window_steps: int = 2_000_000
     window_episodes: int = 10_000
     transitions: int = 30_000
@@ -64,6 +64,8 @@ class Settings:
     # The actor.
     greed: float = 0.05
     """What the fitted policy may lose, as a share of an even choice's loss. It keeps logits finite."""
+    softness: float = 0.025
+    """The same for the policies within policy iteration, which then keep away from brinks."""
     sharpness: float = 30.0
     """The proposal has this many times less noise than the fitted policy."""
     decay: float = 0.02
@@ -96,7 +98,7 @@ class Settings:
     # Real returns.
     rejection: float = 1.0
     """A proposal fails if it earns this many standard errors less than the incumbent."""
-    upset: float = 2.0
+    upset: float = 3.0
     """An explorer or a rival must earn this many more. A rival was fitted to most of the episodes' luck."""
     memory: int = 4
     """Each failure among this many trials gives real returns a share of the next batch."""

@@ -30,6 +30,8 @@ class AutoState(NamedTuple):
     """The incumbent at the last review."""
     episodes: int = 0
     updates: int = 0
+    wanted: float = 0.0
+    """Episodes for the next batch, before they are rounded to the width."""
     mark_episodes: int = 0
     calm: int = 0
     """How many reviews in a row have found next to nothing to gain."""

@@ -41,8 +41,8 @@ def review(
     progress = min(record.mean - real.record(initial).mean, regrets.start)
     scale = max(progress, _LEAST_SCALE * np.sqrt(record.variance))
     tolerance = settings.tolerance * scale
-    lead, error = real.lead(state.parameters, state.mark, luck)
-    has_gained = lead > _CLEAR * error + tolerance
+    lead = real.lead(state.parameters, state.mark, luck)
+    has_gained = lead.amount > _CLEAR * lead.error + tolerance
     sees_no_gain = regret <= tolerance and regrets.proposal <= settings.shortfall * scale
     is_settled = real.is_perfect(state.mark) or (sees_no_gain and state.failures.sum() <= settings.memory / 2)
     is_early = state.episodes < settings.least_episodes

@@ -20,12 +20,12 @@ def judge(
     failures = state.failures.tolist()
     # The proposal comes last, so that it must also stand up to the others.
     for policy in sorted(played, key=lambda policy: label(policy) in state.proposals):
-        lead, error = real.lead(policy, incumbent, luck)
+        lead = real.lead(policy, incumbent, luck)
         if label(policy) in state.proposals:
-            wins = lead >= -settings.rejection * error
+            wins = lead.amount >= -settings.rejection * lead.blur
             failures.append(not wins)
         else:
-            wins = lead > settings.upset * error
+            wins = lead.amount > settings.upset * lead.error
         if wins and not real.is_perfect(incumbent):
             incumbent = policy
     return state._replace(parameters=incumbent, failures=np.array(failures[-settings.memory :], np.int64))

@@ -70,10 +70,10 @@ class ListingActor:
         return np.exp(self._fitter.log_probs(parameters, self._actions))
 
     def _best_values(self, outlook: Outlook, paid: Array, values: Array) -> Array:
-        """Policy iteration from these values. It stays a little soft, so that near ties do not oscillate."""
+        """Policy iteration from these values."""
         before = np.zeros_like(values)
         for _ in range(self._settings.sweeps - 1):
-            chances = self._boltzmann(values, self._settings.greed / 5)
+            chances = self._boltzmann(values, self._settings.softness)
             if self._shares @ np.abs(chances - before).sum(axis=1) < 0.02:
                 break
             values = outlook.values(chances, paid)
