@@ -1,0 +1,1 @@
+"""Other learners on the families of benchmarks/suite."""
