@@ -64,7 +64,7 @@ class AutoLearner(Learner):
         own = AutoState.of(state)
         episodes = window.episodes
         rng = np.random.default_rng([self._options.seed, own.updates])
-        real = RealReturns(window, self._options.gamma)
+        real = RealReturns(window, self._options.gamma, settings)
         is_new = episodes.numbers >= own.episodes
         versions = np.unique(episodes.policies[is_new])
         played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
@@ -84,7 +84,7 @@ class AutoLearner(Learner):
         proposal = self._policy.sharpened(found.greedy, settings.sharpness)
         best = found.worth(proposal)
         is_promising = abs(best - found.worth(own.parameters)) > settings.negligible * found.stake
-        rival = real.climb(own.parameters, settings, rng) if own.failures.any() else None
+        rival = real.climb(own.parameters, rng) if own.failures.any() else None
         own = self._with_team(own, proposal if is_promising else None, rival)
 
         finished = None

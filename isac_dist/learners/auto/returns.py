@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from isac_dist.core.arrays import Array, run_sums
+from isac_dist.core.arrays import Array, run_sums, typical
 from isac_dist.learners.auto.actor.fitting import maximise, natural_scale
+from isac_dist.learners.auto.critics.encoding import telling_columns
+from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.settings import LARGEST, Settings
 from isac_dist.offpolicy.window import Weighted, Window
 from isac_dist.policies.base import Alternatives
@@ -37,9 +39,11 @@ class Lead(NamedTuple):
 
 
 class RealReturns:
-    def __init__(self, window: Window, gamma: float) -> None:
+    def __init__(self, window: Window, gamma: float, settings: Settings) -> None:
         self._window = window
+        self._settings = settings
         self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
+        self._fair = self.returns - _luck_of_starts(window.episodes.first_observations, self.returns, settings)
         self._records: dict[bytes, Record] = {}
 
     def record(self, parameters: Array) -> Record:
@@ -47,8 +51,8 @@ class RealReturns:
         if key not in self._records:
             weighted = self._window.weigh(parameters)
             weights = softmax(np.maximum(weighted.log_weights, -1e300))
-            mean = weights @ self.returns
-            variance = weights @ (self.returns - mean) ** 2
+            mean = weights @ self._fair
+            variance = weights @ (self._fair - mean) ** 2
             self._records[key] = Record(weighted, weights, mean, variance, 1 / (weights @ weights))
         return self._records[key]
 
@@ -67,10 +71,12 @@ class RealReturns:
         """Whether returns have a ceiling, which several episodes hit, and this policy has never missed it."""
         ceiling = self.returns.max()
         is_hit = np.count_nonzero(self.returns == ceiling) > 1
-        return bool(is_hit and ceiling - self.record(parameters).mean < 1e-6 * np.ptp(self.returns))
+        mean = self.record(parameters).weights @ self.returns
+        return bool(is_hit and ceiling - mean < 1e-6 * np.ptp(self.returns))
 
-    def climb(self, start: Array, settings: Settings, rng: np.random.Generator) -> Array:
+    def climb(self, start: Array, rng: np.random.Generator) -> Array:
         """Up a lower bound on the weighted mean return, as in POIS (Metelli and others, 2018)."""
+        settings = self._settings
         policy = self._window.policy
         episodes = self._window.episodes
         record = self.record(start)
@@ -81,7 +87,7 @@ class RealReturns:
         steps, offsets = episodes.steps_of(places)
         decisions = episodes.decisions.part(steps)
         log_mixture = scores.log_probs[places] - log_weights[places]
-        returns = (self.returns[places] - record.mean) / np.sqrt(record.variance)
+        returns = (self._fair[places] - record.mean) / np.sqrt(record.variance)
 
         def likelihood(parameters: Array) -> Alternatives:
             each = policy.linearise(parameters, decisions)
@@ -98,3 +104,18 @@ class RealReturns:
 
         scale = natural_scale(policy, likelihood(start), record.weights[places], rng)
         return maximise(start, scale, likelihood, bound, settings.climbs)
+
+
+def _luck_of_starts(starts: Array, returns: Array, settings: Settings) -> Array:
+    """What each episode's first observation explains of its return, with a mean of zero.
+
+    No policy chooses its starts, so taking this away changes no policy's value. It matters most where long
+    episodes are costly: those have the least weight under other policies, which would flatter them all.
+    """
+    if len(returns) < settings.levelling:
+        return np.zeros(len(returns))
+    starts = starts[:, telling_columns(starts, returns, settings.inputs)]
+    centre, spread = typical(starts)
+    inputs = (starts - centre) / spread
+    explained = SparseQuadratic(inputs, returns[:, None] - returns.mean(), np.ones(len(returns)))(inputs)[:, 0]
+    return np.asarray(explained - explained.mean())

@@ -92,10 +92,12 @@ class Settings:
     """What its noise in a quantity may lose, in the same deviations."""
     daring: float = 1.0
     """Where steps have hardly any noise, it may lose this share of what a random action would."""
-    curiosity: tuple[float, float] = (1.0, 10.0)
+    curiosity: tuple[float, float] = (0.3, 10.0)
     """The weight of novelty against reward, where steps are noisy and where they are not."""
 
     # Real returns.
+    levelling: float = 8
+    """From this many episodes on, returns are compared net of their starts' luck."""
     rejection: float = 1.0
     """A proposal fails if it earns this many standard errors less than the incumbent."""
     upset: float = 3.0
