@@ -1,4 +1,4 @@
-"""Remakes benchmarks/peers/suite/results.json, which takes over an hour, and shows each family's best peer."""
+"""Remakes benchmarks/peers/suite/results.json, in over an hour, and shows each family's best peer."""
 
 from benchmarks.common import ROOT, Row, ask_peer, peer_python
 from benchmarks.suite import peers

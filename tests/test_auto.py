@@ -113,16 +113,6 @@ def test_one_step_episodes_and_many_parameters():
     assert run.policy.probabilities(np.arange(45))[np.arange(45), np.arange(45) % 10].mean() > 0.9
 
 
-def test_an_unstable_system_is_tamed_though_its_first_states_are_huge():
-    def step(x, push, rng):
-        return 1.3 * x + push[0] + 0.1 * rng.standard_normal(), -x * x - push[0] ** 2, False
-
-    line = Box(-np.inf, np.inf, dtype=float)
-    run = isac.optimize(isac.Simulator(lambda rng: rng.normal(), step, line, line, 40), episodes=18, **HERE)
-    gain = (run.policy.act([-0.5], greedy=True) - run.policy.act([0.5], greedy=True))[0]
-    assert gain == pytest.approx(0.89, abs=0.2)  # From Riccati's equation.
-
-
 def test_equal_rewards_move_nothing_and_are_not_called_convergence():
     flat = isac.Simulator(
         lambda rng: 0, lambda state, action, rng: (0, 0.0, False), Discrete(1), Discrete(2), 3

@@ -19,8 +19,11 @@ from isac_dist.learners.auto.critics.base import Chain, Foresight
 from isac_dist.learners.auto.critics.choice import choose_critic
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
+from isac_dist.learners.auto.returns import RealReturns
+from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS
 from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
 
 LINE = Box(-np.inf, np.inf, dtype=float)
@@ -45,11 +48,14 @@ def mean_return(problem, steps, settings):
     return player.play(found[-1], range(30)).returns().mean()
 
 
-def critic_of(problem, episodes, settings, discount=1.0):
-    """From the episodes of a random policy."""
-    experiment = Experiment.new({"problem": problem})
+def random_episodes(problem, count, **options):
+    experiment = Experiment.new({"problem": problem, **options})
     policy = experiment.task.policy
-    played = Player(experiment.problem, policy, 0).play(policy.initial(0), range(episodes))
+    return policy, Player(experiment.problem, policy, 0).play(policy.initial(0), range(count))
+
+
+def critic_of(problem, episodes, settings, discount=1.0):
+    policy, played = random_episodes(problem, episodes)
     spaces = policy.observation_space, policy.action_space
     rng = np.random.default_rng(0)
     return choose_critic(Transitions.of(played), *spaces, Foresight(discount, 500), settings, rng)
@@ -156,6 +162,40 @@ def sees_what_the_models_mean_cannot(settings):
     return abs(gap + 0.5 * 8 / 7) < 0.15
 
 
+def sees_that_most_of_a_range_makes_no_difference(settings):
+    """A shelf holds 60, and orders may go up to 3,200."""
+
+    def step(stock, order, rng):
+        return max(min(stock + order[0], 60) - rng.uniform(0, 40), 0), -stock, False
+
+    shop = isac.Simulator(lambda rng: 0.0, step, LINE, Box(0, 3200, dtype=float), 50)
+    policy, played = random_episodes(shop, 10)
+    return 60 <= useful_bounds(Transitions.of(played), policy.action_space, settings)[0] <= 800
+
+
+def compares_policies_net_of_their_starts(settings):
+    """The start is worth thousands, and the better action 1."""
+
+    def step(wealth, action, rng):
+        return wealth, 1000 * wealth + action, True
+
+    problem = isac.Simulator(lambda rng: rng.standard_normal(), step, LINE, Discrete(2))
+    policy, played = random_episodes(problem, 200, policy="softmax")
+    window = Window(policy, 200)
+    window.extend(played, {0: np.zeros(4)})
+    lead = RealReturns(window, 1.0, settings).lead(np.array([0, 0, 0, 50.0]), np.array([0, 50.0, 0, 0]), 0.0)
+    return lead.amount == pytest.approx(1, abs=0.1)
+
+
+def tames_an_unstable_system_though_some_trials_blow_up(settings):
+    def step(x, push, rng):
+        return 1.3 * x + push[0] + 0.1 * rng.standard_normal(), -x * x - push[0] ** 2, False
+
+    policy, found = handed_over(isac.Simulator(lambda rng: rng.normal(), step, LINE, LINE, 40), 900, settings)
+    left, right = policy.greedy(found[-1], np.array([[-0.5], [0.5]]), np.empty((2, 0), bool))[:, 0]
+    return left - right == pytest.approx(0.88, abs=0.1)  # The gain from Riccati's equation.
+
+
 def leaves_no_noise_where_none_pays(settings):
     def step(state, arm, rng):
         return 0, 1.0 * arm, True
@@ -175,6 +215,9 @@ def leaves_no_noise_where_none_pays(settings):
         ("counting", values_states_whose_numbers_mean_nothing),
         ("shocks", counts_the_cost_of_noise),
         ("correction", sees_what_the_models_mean_cannot),
+        ("saturation", sees_that_most_of_a_range_makes_no_difference),
+        ("levelling", compares_policies_net_of_their_starts),
+        ("runaway", tames_an_unstable_system_though_some_trials_blow_up),
         ("sharpening", leaves_no_noise_where_none_pays),
     ],
 )

@@ -16,6 +16,10 @@ WITHOUT = {
     "straying": replace(DEFAULTS, straying=0.0),
     "decay": replace(DEFAULTS, decay=0.0),
     "barrier": replace(DEFAULTS, barrier=0.0),
+    "saturation": replace(DEFAULTS, saturation=math.inf),
+    "levelling": replace(DEFAULTS, levelling=math.inf),
+    "softening": replace(DEFAULTS, brittle=0.0),
+    "runaway": replace(DEFAULTS, runaway=0.0),
     "trials": replace(DEFAULTS, rejection=math.inf),
     "climbing": replace(DEFAULTS, climbs=0),
 }

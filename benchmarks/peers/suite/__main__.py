@@ -1,4 +1,4 @@
-"""Runs each peer on the families that are set aside, or on those named, and keeps the results in results.json.
+"""Runs each peer on the families that are set aside, or on those named, and updates results.json.
 
 A peer tries each of its settings on one instance of a family, and plays the best on five others. The two
 slowest get a smaller budget.

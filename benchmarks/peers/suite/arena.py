@@ -45,7 +45,7 @@ class Arena(gymnasium.Wrapper):
         return self._scaled([observation])[0], (reward - self._usual) / self._unit, terminated, truncated, {}
 
     def judge(self, act):
-        """Now and then, of the greedy policy `act(observations)`. Raises Finished when the budget is spent."""
+        """Now and then, the greedy policy `act(observations)`. Raises Finished when the budget is spent."""
         is_spent = self.steps >= self._budget.steps or self.episodes >= self._budget.episodes
         if is_spent or self.steps >= self._due:
             self._due = _JUDGING_GROWTH * self.steps

@@ -17,6 +17,7 @@ from isac_dist.learners.auto.critics.base import Critic, Foresight
 from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
 from isac_dist.learners.auto.critics.counted import CountedCritic
 from isac_dist.learners.auto.returns import RealReturns
+from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS, Settings
 from isac_dist.learners.auto.state import AutoState, label
 from isac_dist.learners.auto.transitions import Transitions
@@ -85,7 +86,10 @@ class AutoLearner(Learner):
         best = found.worth(proposal)
         is_promising = abs(best - found.worth(own.parameters)) > settings.negligible * found.stake
         rival = real.climb(own.parameters, rng) if own.failures.any() else None
-        own = self._with_team(own, proposal if is_promising else None, rival)
+        if real.is_perfect(own.parameters):  # Nothing can replace it until it has been seen to miss.
+            own = self._with_team(own._replace(failures=own.failures[:0]), own.parameters, None)
+        else:
+            own = self._with_team(own, proposal if is_promising else None, rival)
 
         finished = None
         if own.episodes >= settings.review_growth * own.mark_episodes:
@@ -116,13 +120,17 @@ class AutoLearner(Learner):
         hazard = weights @ ~episodes.terminated / (weights @ episodes.lengths) + 0.1 / episodes.steps
         horizon = min(3 * int(episodes.lengths.max()), settings.horizon)
         foresight = Foresight(self._options.gamma * max(1 - hazard, 0.0), horizon)
-        steps = Transitions.of(episodes)
+        own_steps, _ = episodes.steps_of(np.flatnonzero(weights >= weights.mean() / 2))
+        largest = np.abs(episodes.observations[own_steps]).max(axis=0) * ~policy.observation_space.categorical
+        steps = Transitions.of(episodes).within(settings.runaway * largest.astype(float))
+        bounds = useful_bounds(steps.sample(settings.subsample, rng), policy.action_space, settings)
+        steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
         critic = choose_critic(steps, policy.observation_space, policy.action_space, foresight, settings, rng)
         fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
         actor = (
             ListingActor(policy, critic, fitter, settings)
             if are_listed(policy.action_space, settings)
-            else SearchingActor(policy, critic, fitter, self._initial, steps.actions, settings, rng)
+            else SearchingActor(policy, critic, fitter, self._initial, steps.actions, bounds, settings, rng)
         )
         return critic, actor.improve(state.greedy, state.explorer)
 

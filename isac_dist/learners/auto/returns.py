@@ -43,7 +43,9 @@ class RealReturns:
         self._window = window
         self._settings = settings
         self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
-        self._fair = self.returns - _luck_of_starts(window.episodes.first_observations, self.returns, settings)
+        self._levelled = self.returns - _luck_of_starts(
+            window.episodes.first_observations, self.returns, settings
+        )
         self._records: dict[bytes, Record] = {}
 
     def record(self, parameters: Array) -> Record:
@@ -51,43 +53,50 @@ class RealReturns:
         if key not in self._records:
             weighted = self._window.weigh(parameters)
             weights = softmax(np.maximum(weighted.log_weights, -1e300))
-            mean = weights @ self._fair
-            variance = weights @ (self._fair - mean) ** 2
-            self._records[key] = Record(weighted, weights, mean, variance, 1 / (weights @ weights))
+            self._records[key] = Record(
+                weighted, weights, *_moments(self.returns, weights), 1 / (weights @ weights)
+            )
         return self._records[key]
 
     def lead(self, first: Array, second: Array, luck: float) -> Lead:
-        """`luck` is a guess at one return's variance. It counts as one more episode, so one each will do."""
+        """`luck` is a guess at one return's variance. It counts as an episode while there are too few."""
         records = self.record(first), self.record(second)
-        squares = sum(record.variance * record.episodes for record in records)
-        variance = (squares + luck) / (sum(record.episodes for record in records) - 1)
+        returns = self._steadiest(*records)
+        means, variances = np.transpose([_moments(returns, record.weights) for record in records])
+        counts = np.array([record.episodes for record in records])
+        is_thin = counts.sum() < self._settings.footing
+        variance = (variances @ counts + is_thin * luck) / (counts.sum() - 2 + is_thin)
         return Lead(
-            records[0].mean - records[1].mean,
+            means[0] - means[1],
             np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2)),
-            np.sqrt(variance * sum(1 / record.episodes for record in records)),
+            np.sqrt(variance * np.sum(1 / counts)),
         )
 
     def is_perfect(self, parameters: Array) -> bool:
         """Whether returns have a ceiling, which several episodes hit, and this policy has never missed it."""
         ceiling = self.returns.max()
         is_hit = np.count_nonzero(self.returns == ceiling) > 1
-        mean = self.record(parameters).weights @ self.returns
-        return bool(is_hit and ceiling - mean < 1e-6 * np.ptp(self.returns))
+        return bool(is_hit and ceiling - self.record(parameters).mean < 1e-6 * np.ptp(self.returns))
 
     def climb(self, start: Array, rng: np.random.Generator) -> Array:
-        """Up a lower bound on the weighted mean return, as in POIS (Metelli and others, 2018)."""
+        """Up a lower bound on the weighted mean return, as in POIS (Metelli and others, 2018).
+
+        A start that has hardly played stays as it is, so that playing again corrects its luck.
+        """
         settings = self._settings
         policy = self._window.policy
         episodes = self._window.episodes
         record = self.record(start)
-        if not (settings.climbs and record.variance > 0):
+        if not (settings.climbs and record.variance > 0 and record.episodes >= settings.footing):
             return start
         log_weights, scores = record.weighted
         places = np.flatnonzero(log_weights >= log_weights.max() + _LOG_NEGLIGIBLE)
         steps, offsets = episodes.steps_of(places)
         decisions = episodes.decisions.part(steps)
         log_mixture = scores.log_probs[places] - log_weights[places]
-        returns = (self._fair[places] - record.mean) / np.sqrt(record.variance)
+        returns = self._steadiest(record)
+        mean, variance = _moments(returns, record.weights)
+        returns = (returns[places] - mean) / np.sqrt(max(variance, 1e-12 * record.variance))
 
         def likelihood(parameters: Array) -> Alternatives:
             each = policy.linearise(parameters, decisions)
@@ -105,6 +114,19 @@ class RealReturns:
         scale = natural_scale(policy, likelihood(start), record.weights[places], rng)
         return maximise(start, scale, likelihood, bound, settings.climbs)
 
+    def _steadiest(self, *records: Record) -> Array:
+        """The returns with or without their starts' luck, which wild episodes can distort."""
+
+        def spread(returns: Array) -> float:
+            return sum(_moments(returns, record.weights)[1] * record.episodes for record in records)
+
+        return min(self.returns, self._levelled, key=spread)
+
+
+def _moments(returns: Array, weights: Array) -> tuple[float, float]:
+    mean = float(weights @ returns)
+    return mean, float(weights @ (returns - mean) ** 2)
+
 
 def _luck_of_starts(starts: Array, returns: Array, settings: Settings) -> Array:
     """What each episode's first observation explains of its return, with a mean of zero.
@@ -117,5 +139,7 @@ def _luck_of_starts(starts: Array, returns: Array, settings: Settings) -> Array:
     starts = starts[:, telling_columns(starts, returns, settings.inputs)]
     centre, spread = typical(starts)
     inputs = (starts - centre) / spread
-    explained = SparseQuadratic(inputs, returns[:, None] - returns.mean(), np.ones(len(returns)))(inputs)[:, 0]
+    explained = SparseQuadratic(inputs, returns[:, None] - returns.mean(), np.ones(len(returns)))(inputs)[
+        :, 0
+    ]
     return np.asarray(explained - explained.mean())

@@ -45,10 +45,14 @@ class Settings:
     """Quantities are believed to be smooth unless the evidence is overwhelming."""
     dense: float = 10.0
     """With this many steps for each pair of a category and an action, counts need no smoothing."""
+    saturation: float = 20
+    """The steps that it takes to show that more of an amount makes no difference."""
     trend: bool = True
     """Whether a sparse quadratic comes before the Gaussian process, and says which inputs matter."""
     length: float = 2.0
     """Of the model's kernel, in typical distances. That of the values' is 1."""
+    runaway: float = 100.0
+    """States this many times larger than the incumbent's are ignored, or they would set every scale."""
     outlier: float = 4.0
     """Past this many deviations from the recent steps, a step's weight falls as the fourth power."""
     reach: float = 0.1
@@ -58,14 +62,16 @@ class Settings:
     polynomial_ridge: float = 0.5
     shocks: int = 6
     """Pairs of opposite residuals, over which each anchor's next value is averaged."""
+    brittle: float = 0.03
+    """A model whose shocks are smaller than this, in deviations of the states, counts as brittle."""
     correcting: bool = True
     """Whether the real next values correct those of the forecasts."""
 
     # The actor.
     greed: float = 0.05
     """What the fitted policy may lose, as a share of an even choice's loss. It keeps logits finite."""
-    softness: float = 0.025
-    """The same for the policies within policy iteration, which then keep away from brinks."""
+    softness: tuple[float, float] = (0.005, 0.04)
+    """The same within policy iteration: usually, and under a brittle critic, to keep away from brinks."""
     sharpness: float = 30.0
     """The proposal has this many times less noise than the fitted policy."""
     decay: float = 0.02
@@ -106,6 +112,8 @@ class Settings:
     """Each failure among this many trials gives real returns a share of the next batch."""
     caution: float = 2.0
     """Standard errors, in the lower bound that real returns climb."""
+    footing: float = 4.0
+    """The effective episodes that it takes to climb, or to know the returns' variance."""
     climbs: int = 6
     """Iterations of that climb. Many would fit the episodes' luck."""
 

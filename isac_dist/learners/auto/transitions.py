@@ -37,6 +37,10 @@ class Transitions(NamedTuple):
     def part(self, rows: Array) -> Transitions:
         return Transitions(*(column[rows] for column in self))
 
+    def within(self, reach: Array) -> Transitions:
+        """Those whose observations are no larger than this, in each column where it is not 0."""
+        return self.part(((np.abs(self.observations) <= reach) | (reach == 0)).all(axis=1))
+
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
         """At most `size` rows that stand for all, by priority sampling (Duffield, Lund and Thorup, 2007)."""
         if len(self.counts) <= size:

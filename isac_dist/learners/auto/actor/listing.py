@@ -33,7 +33,8 @@ class ListingActor:
         values = outlook.action_values(weights, outlook.rewards)
         noise = self._critic.noise(weights)
         if can_imitate:
-            values = self._best_values(outlook, outlook.rewards, values)
+            softness = settings.softness[self._critic.is_brittle]
+            values = self._best_values(outlook, outlook.rewards, values, softness)
         stake = self._stake(values)
 
         exploring = self._chances(explorer)
@@ -41,8 +42,10 @@ class ListingActor:
         novel = self._stake(hurried.values(exploring, outlook.novelty))
         curious = outlook.rewards + novelty_bonus(stake, novel, noise, settings) * outlook.novelty
         if can_imitate:
-            greedy = self._fitter.imitate(greedy, self._actions, self._boltzmann(values, settings.greed))
-            hopes = self._best_values(hurried, curious, hurried.values(exploring, curious))
+            # What is handed over takes no action of which nothing is known.
+            targets = self._boltzmann(values, settings.greed) * np.where(outlook.novelty > 1, 1e-6, 1)
+            greedy = self._fitter.imitate(greedy, self._actions, targets / targets.sum(axis=1, keepdims=True))
+            hopes = self._best_values(hurried, curious, hurried.values(exploring, curious), settings.boldness)
             targets = self._boltzmann(hopes, settings.boldness, settings.temperature * noise)
             targets += settings.straying * (
                 self._allowed / self._allowed.sum(axis=1, keepdims=True) - targets
@@ -69,11 +72,11 @@ class ListingActor:
     def _chances(self, parameters: Array) -> Array:
         return np.exp(self._fitter.log_probs(parameters, self._actions))
 
-    def _best_values(self, outlook: Outlook, paid: Array, values: Array) -> Array:
+    def _best_values(self, outlook: Outlook, paid: Array, values: Array, softness: float) -> Array:
         """Policy iteration from these values."""
         before = np.zeros_like(values)
         for _ in range(self._settings.sweeps - 1):
-            chances = self._boltzmann(values, self._settings.softness)
+            chances = self._boltzmann(values, softness)
             if self._shares @ np.abs(chances - before).sum(axis=1) < 0.02:
                 break
             values = outlook.values(chances, paid)

@@ -16,7 +16,7 @@ _NARROWEST = (
 
 
 class SearchingActor:
-    """The policy imitates the actions that were found. `played` are the stored ones."""
+    """The policy imitates the actions that were found. `played` are the stored ones, within `bounds`."""
 
     def __init__(
         self,
@@ -25,6 +25,7 @@ class SearchingActor:
         fitter: Fitter,
         initial: Array,
         played: Array,
+        bounds: Array,
         settings: Settings,
         rng: np.random.Generator,
     ) -> None:
@@ -34,6 +35,7 @@ class SearchingActor:
         self._fitter = fitter
         self._initial = initial
         self._played = played
+        self._bounds = bounds
         self._settings = settings
         self._rng = rng
         self._shares = critic.anchors.shares
@@ -95,6 +97,7 @@ class SearchingActor:
         deviations = self._spread.copy()
         if self._policy.log_deviations:
             deviations[~self._space.categorical] = np.exp(explorer[self._noisy])
+        deviations = np.minimum(deviations, (self._bounds - self._space.low) / 2)
         values = self._values(self._cross(best, deviations), weights)
         losses = (self._shares @ (values[:, :1] - values[:, 1:])).reshape(2, -1).mean(axis=0)
         wanted = loss / np.sqrt(len(losses))
@@ -117,14 +120,14 @@ class SearchingActor:
         start = start.copy()
         if self._policy.log_deviations:
             widest = self._initial[self._noisy]
-            wanted = np.log(deviations[~self._space.categorical])
+            wanted = np.log(np.maximum(deviations[~self._space.categorical], 1e-300))
             start[self._noisy] = np.clip(wanted, widest - _NARROWEST, widest) - 1
         targets = np.tile(shares, (len(actions), 1))
         return self._fitter.imitate(start, actions.astype(self._space.dtype), targets)
 
     def _draws(self, parameters: Array, rng: np.random.Generator) -> Array:
         observations, masks, _ = self._critic.anchors
-        return self._policy.draws(parameters, observations, masks, rng).astype(float)
+        return np.minimum(self._policy.draws(parameters, observations, masks, rng), self._bounds)
 
     def _values(self, actions: Array, weights: Array, bonus: float = 0.0) -> Array:
         outlook = self._critic.outlook(actions)
@@ -140,7 +143,7 @@ class SearchingActor:
     def _legal(self, actions: Array, otherwise: Array) -> Array:
         """Rounded and within bounds. One that a mask forbids is replaced."""
         space = self._space
-        actions = np.clip(np.where(space.whole, np.rint(actions), actions), space.low, space.high)
+        actions = np.clip(np.where(space.whole, np.rint(actions), actions), space.low, self._bounds)
         allowed = permitted(space, self._critic.anchors.masks, actions)
         return np.where(allowed[:, :, None], actions, otherwise[:, None])
 

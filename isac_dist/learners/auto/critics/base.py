@@ -66,7 +66,7 @@ class Outlook(NamedTuple):
 
     rewards: Array
     novelty: Array
-    """1 for what was never tried, falling to 0 with the tries."""
+    """Near 1 for what was hardly tried, and falling to 0. Above 1 where nothing at all is known."""
     moves: Callable[[Array], Chain]
     """From any policy's probabilities to how values pass from one step to the next under it."""
     later: Callable[[Array], Array]
@@ -90,6 +90,8 @@ class Critic(Protocol):
     centre: Array
     spread: Array
     """For each column of an observation. One that hardly matters has a wide spread."""
+    is_brittle: bool
+    """Whether it would steer along a brink, for want of any noise to hide its own small errors."""
 
     def outlook(self, actions: Array) -> Outlook:
         """For `actions` [n, k, width]."""

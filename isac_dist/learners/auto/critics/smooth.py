@@ -45,7 +45,10 @@ class SmoothCritic:
         self.anchors = Anchors(steps.observations[rows], steps.masks[rows], shares / shares.sum())
         self._states = model.states[rows]
         self._basis = ValueBasis(self._states, shares, model.relevance, settings)
-        self._blur = self._blurring(steps.continues, settings.shocks, rng)
+        residuals = model.following - model.fitted.following
+        variance = np.average((residuals * model.relevance) ** 2, axis=0, weights=smoother.weights).max()
+        self.is_brittle = bool(variance < settings.brittle**2)
+        self._blur = self._blurring(residuals, steps.continues, settings.shocks, rng)
         self._crowds = np.bincount(smoother.features.argmax(axis=1), smoother.weights, len(smoother.centres))
 
         self._reward_errors = steps.rewards - model.fitted.rewards
@@ -87,14 +90,13 @@ class SmoothCritic:
         basis *= forecast.continues[:, None]
         return basis
 
-    def _blurring(self, continues: Array, count: int, rng: np.random.Generator) -> Array:
+    def _blurring(self, residuals: Array, continues: Array, count: int, rng: np.random.Generator) -> Array:
         """From the weights of V(s) to those of the mean of V(s + shock)."""
         basis = self._basis
         identity = np.eye(len(basis.projection))
         odds = self._smoother.weights * continues
         if not (count and odds.any()):
             return identity
-        residuals = self._model.following - self._model.fitted.following
         shocks = rng.choice(residuals, (count, len(self._states)), p=odds / odds.sum())
         blurred = sum(basis(self._states + shock) for shock in [*shocks, *-shocks]) / (2 * count)
         return np.asarray(identity + basis.projection @ (blurred - basis.at_anchors))
