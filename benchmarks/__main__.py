@@ -1,4 +1,7 @@
-"""Print each target beside what this machine measures. With no names, run all but two: soak and set_aside."""
+"""Print each target beside what this machine measures.
+
+With no names, run all but soak, set_aside and suite_peers.
+"""
 
 import importlib
 import pkgutil
@@ -13,7 +16,7 @@ NAMES = [
     if not module.ispkg and module.name not in ("__main__", "common")
 ]
 
-names = sys.argv[1:] or [name for name in NAMES if name not in ("soak", "set_aside")]
+names = sys.argv[1:] or [name for name in NAMES if name not in ("soak", "set_aside", "suite_peers")]
 if unknown := set(names) - set(NAMES):
     sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
 for name in names:

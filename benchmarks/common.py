@@ -45,7 +45,8 @@ def median_seconds(function, repeats=5):
 
 
 def player_for(problem, **options):
-    experiment = Experiment.new({"problem": problem, **options})
+    """By default, for the plainest family of policies."""
+    experiment = Experiment.new({"problem": problem, "algorithm": "isac", **options})
     task = experiment.task
     return task, Player(experiment.problem, task.policy, task.options.seed)
 

@@ -105,10 +105,10 @@ class Follow(Problem):
 
     @staticmethod
     def exact(run):
-        slope, intercept, log_deviation = run.parameters
         levels = (np.arange(2000) + 0.5) / 2000
         x, noise = 2 * levels[:, None] - 1, stats.norm.ppf(levels)
-        actions = np.clip(slope * x + intercept + math.exp(log_deviation) * noise, -1, 1)
+        means = run.policy.family.greedy(run.policy.parameters, x, np.empty((len(x), 0), bool))
+        actions = np.clip(means + math.exp(run.parameters[-1]) * noise, -1, 1)
         return -10 * float(np.mean((actions - 0.6 * x) ** 2))
 
 

@@ -13,7 +13,7 @@ from benchmarks.suite.judging import HandedOver
 from isac_dist.experiment import Experiment
 from isac_dist.learners.auto.settings import DEFAULTS
 
-RUNS = int(os.environ.get("ISAC_RUNS", 10))
+RUNS = int(os.environ.get("ISAC_RUNS", 20))
 FIRST_SEED = 100  # Constants were chosen on those below.
 CLEARLY_WORSE = 0.5  # In regret, than the start.
 

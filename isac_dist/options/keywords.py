@@ -83,7 +83,7 @@ class SharedOptions(TypedDict, total=False):
     arg: Arguments
     """Keywords for the simulator."""
     policy: Code
-    """threshold, tabular, softmax, gaussian, network[:SIZES], or your own. Default: by the spaces."""
+    """flexible, tabular, softmax, gaussian, network[:SIZES], threshold, or your own. Default: by the spaces."""
     seed: Annotated[int | None, Ge(0), Lt(2**64)]
     """The same seed gives the same run. Default: 0."""
     batch: Annotated[int | None, Ge(1), Le(10**7)]
@@ -104,13 +104,13 @@ class DefiningOptions(SharedOptions, total=False):
     algorithm: str | None
     """The learner, such as auto (the default), isac, is or td."""
     features: Code
-    """The critic's: polynomial, one-hot, tiles, radial, fourier, or your own."""
+    """isac and td: the critic's. polynomial, one-hot, tiles, radial, fourier, or your own."""
     initial: Vector
     """The first parameters: numbers, or a .npy file."""
     step_size: Positive
     """A fixed gradient step."""
     lambda_: Fraction
-    """The critic's λ."""
+    """isac and td: the critic's λ."""
     starts: Annotated[int | None, Ge(0), Le(10**6)]
     """Spare resets that sample the start distribution."""
     width: Annotated[int | None, Ge(1), Le(MAX_WORKERS)]

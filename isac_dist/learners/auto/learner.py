@@ -83,21 +83,10 @@ class AutoLearner(Learner):
             wanted=settings.growth * min(episodes.steps / episodes.lengths[is_new].mean(), len(episodes)),
         )
         proposal = self._policy.sharpened(found.greedy, settings.sharpness)
-        best = found.worth(proposal)
-        is_promising = abs(best - found.worth(own.parameters)) > settings.negligible * found.stake
-        rival = real.climb(own.parameters, rng) if own.failures.any() else None
-        if real.is_perfect(own.parameters):  # Nothing can replace it until it has been seen to miss.
-            own = self._with_team(own._replace(failures=own.failures[:0]), own.parameters, None)
-        else:
-            own = self._with_team(own, proposal if is_promising else None, rival)
-
+        own = self._next_team(own, proposal, found, real, rng)
         finished = None
         if own.episodes >= settings.review_growth * own.mark_episodes:
-            regrets = stopping.Regrets(
-                mark=length * (best - found.worth(own.mark)),
-                start=length * (best - found.worth(self._initial)),
-                proposal=length * (found.ceiling - best) * self._policy.is_universal,
-            )
+            regrets = self._regrets(own, proposal, found, length)
             own, finished = stopping.review(own, real, self._initial, regrets, luck, settings)
 
         def value(log_weights: Array) -> float:
@@ -133,6 +122,33 @@ class AutoLearner(Learner):
             else SearchingActor(policy, critic, fitter, self._initial, steps.actions, bounds, settings, rng)
         )
         return critic, actor.improve(state.greedy, state.explorer)
+
+    def _regrets(
+        self, state: AutoState, proposal: Array, found: Improvement, length: float
+    ) -> stopping.Regrets:
+        best = found.worth(proposal)
+        return stopping.Regrets(
+            mark=length * (best - found.worth(state.mark)),
+            start=length * (best - found.worth(self._initial)),
+            proposal=length * (found.ceiling - best) * self._policy.is_universal,
+        )
+
+    def _next_team(
+        self,
+        state: AutoState,
+        proposal: Array,
+        found: Improvement,
+        real: RealReturns,
+        rng: np.random.Generator,
+    ) -> AutoState:
+        incumbent = state.parameters
+        if real.is_perfect(incumbent):  # Nothing can replace it until it has been seen to miss.
+            return self._with_team(state._replace(failures=state.failures[:0]), incumbent, None)
+        differs = (
+            abs(found.worth(proposal) - found.worth(incumbent)) > self._settings.negligible * found.stake
+        )
+        rival = real.climb(incumbent, rng) if state.failures.any() else None
+        return self._with_team(state, proposal if differs else None, rival)
 
     def _with_team(self, state: AutoState, proposal: Array | None, rival: Array | None) -> AutoState:
         """In a batch too small for all of them, the rival waits. In a batch of one, the others take turns."""

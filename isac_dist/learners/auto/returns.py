@@ -139,7 +139,6 @@ def _luck_of_starts(starts: Array, returns: Array, settings: Settings) -> Array:
     starts = starts[:, telling_columns(starts, returns, settings.inputs)]
     centre, spread = typical(starts)
     inputs = (starts - centre) / spread
-    explained = SparseQuadratic(inputs, returns[:, None] - returns.mean(), np.ones(len(returns)))(inputs)[
-        :, 0
-    ]
+    fitted = SparseQuadratic(inputs, returns[:, None] - returns.mean(), np.ones(len(returns)))
+    explained = fitted(inputs)[:, 0]
     return np.asarray(explained - explained.mean())
