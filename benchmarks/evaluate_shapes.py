@@ -53,7 +53,7 @@ def timed(run, targets):
 def measure():
     rng = np.random.default_rng(0)
     for label, (problem, policies, episodes) in CASES.items():
-        initial = Experiment.new({"problem": problem}).task.policy.initial(0)
+        initial = Experiment.new({"problem": problem, "algorithm": "isac"}).task.policy.initial(0)
         behaviours = initial + 0.01 * rng.normal(size=(policies, len(initial)))
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             store = f"{folder}/isac.db"

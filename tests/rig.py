@@ -16,7 +16,7 @@ from tests.cable import Cable
 from tests.support import COMMAND, contents, wait_until
 
 PROBLEM = f"{Path(__file__).with_name('faulty.py')}:Walk"
-OPTIONS = {"batch": 6, "window": 48, "lag": 1, "fresh": 0, "seed": 3}
+OPTIONS = {"policy": "softmax", "batch": 6, "window": 48, "lag": 1, "fresh": 0, "seed": 3}
 
 
 class Rig:

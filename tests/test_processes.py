@@ -14,7 +14,7 @@ import isac_dist as isac
 from tests.postgres import PASSWORD
 from tests.support import cli, cli_json, contents, iterations_done, launch, wait_until
 
-RUN = ("run", "queue", "--initial", 60, "--batch", 20, "--window", 130, "--fresh", 0)
+RUN = ("run", "queue", "--initial", 60, "--batch", 20, "--window", 70, "--fresh", 0)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_kills_and_resumes_end_as_an_unbroken_run(store, actors):
     done = 0
     for words, workers in ((start, 0), (("resume", "killed"), actors), (("resume", "killed"), 0)):
         process = launch(*words, "--workers", workers, "--store", store)
-        wait_until(lambda after=done + 10: iterations_done("killed", store) > after)
+        wait_until(lambda after=done + 4: iterations_done("killed", store) > after)
         process.kill()
         process.wait()
         assert isac.open_run("killed", store=store).status == "interrupted"

@@ -83,7 +83,7 @@ class SharedOptions(TypedDict, total=False):
     arg: Arguments
     """Keywords for the simulator."""
     policy: Code
-    """flexible, tabular, softmax, gaussian, network[:SIZES], threshold, or your own. Default: by the spaces."""
+    """flexible, tabular, softmax, gaussian, network[:SIZES], threshold, or yours. Default: by the spaces."""
     seed: Annotated[int | None, Ge(0), Lt(2**64)]
     """The same seed gives the same run. Default: 0."""
     batch: Annotated[int | None, Ge(1), Le(10**7)]
