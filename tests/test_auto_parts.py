@@ -15,14 +15,14 @@ from benchmarks.steps.mechanisms import WITHOUT
 from benchmarks.suite import mazes
 from isac_dist.core.arrays import row_keys
 from isac_dist.experiment import Experiment
-from isac_dist.learners.auto.critics.base import Chain, Foresight
+from isac_dist.learners.auto.critics.base import Backup, Foresight
 from isac_dist.learners.auto.critics.choice import choose_critic
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
 
@@ -58,7 +58,7 @@ def critic_of(problem, episodes, settings, discount=1.0):
     policy, played = random_episodes(problem, episodes)
     spaces = policy.observation_space, policy.action_space
     rng = np.random.default_rng(0)
-    return choose_critic(Transitions.of(played), *spaces, Foresight(discount, 500), settings, rng)
+    return choose_critic(DistinctSteps.of(played), *spaces, Foresight(discount, 500), settings, rng)
 
 
 def random_policys_values(critic, actions=2):
@@ -170,7 +170,7 @@ def sees_that_most_of_a_range_makes_no_difference(settings):
 
     shop = isac.Simulator(lambda rng: 0.0, step, LINE, Box(0, 3200, dtype=float), 50)
     policy, played = random_episodes(shop, 10)
-    return 60 <= useful_bounds(Transitions.of(played), policy.action_space, settings)[0] <= 800
+    return 60 <= useful_bounds(DistinctSteps.of(played), policy.action_space, settings)[0] <= 800
 
 
 def compares_policies_net_of_their_starts(settings):
@@ -233,7 +233,7 @@ def test_a_misleading_critic_is_overruled_and_the_run_does_not_claim_to_have_con
 
 def test_a_sum_of_steps_is_exact_and_ends_before_it_diverges():
     def total(rate):
-        return Foresight(1.0, 1000).total(Chain(np.array([[rate]]), np.asarray, np.asarray), np.ones(1))[0]
+        return Foresight(1.0, 1000).total(Backup(np.array([[rate]]), np.asarray, np.asarray), np.ones(1))[0]
 
     assert total(0.9) == pytest.approx(10, rel=1e-3) and 0 < total(1.01) < 50
 
@@ -270,7 +270,7 @@ def test_the_smoother_is_kernel_ridge_regression_with_the_best_left_out_error():
 def test_a_sample_of_transitions_keeps_their_proportions():
     rng = np.random.default_rng(0)
     counts = np.where(np.arange(5000) < 20, 250.0, 1.0)
-    sample = Transitions(*[np.arange(5000)] * 6, counts).sample(1000, rng)
+    sample = DistinctSteps(*[np.arange(5000)] * 6, counts).sample(1000, rng)
     assert len(sample.counts) == 1000
     assert sample.counts[sample.rewards < 20].sum() / sample.counts.sum() == pytest.approx(0.5, abs=0.03)
 

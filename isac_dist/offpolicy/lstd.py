@@ -85,12 +85,11 @@ class Lstd:
         _add_to(systems, steps, Traces(weights, ones, discounts, self.lambda_ * discounts))
 
 
-def systems_of(steps: Transitions, traces: Traces, folds: int = 1) -> Array:
-    """[folds, k, k + 1]. The episodes are dealt to the folds in turn."""
+def system_of(steps: Transitions, traces: Traces) -> Array:
     size = steps.features.shape[1]
-    systems = np.zeros((folds, size, size + 1))
+    systems = np.zeros((1, size, size + 1))
     _add_to(systems, steps, traces)
-    return systems
+    return np.asarray(systems[0])
 
 
 def expected_system(steps: Transitions, expected: Matrix, gamma: float) -> Array:
@@ -103,11 +102,6 @@ def expected_system(steps: Transitions, expected: Matrix, gamma: float) -> Array
 
 def solve(system: Array) -> Array:
     return np.asarray(-inverse(system[:, :-1]) @ system[:, -1])
-
-
-def solve_ridge(systems: Array, penalties: Array) -> Array:
-    """[folds, k], with a penalty on each weight."""
-    return np.linalg.solve(np.diag(penalties) - systems[:, :, :-1], systems[:, :, -1:])[:, :, 0]
 
 
 def least_norm(system: Array) -> Array:

@@ -20,7 +20,7 @@ from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS, Settings
 from isac_dist.learners.auto.state import AutoState, label
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
@@ -111,7 +111,7 @@ class AutoLearner(Learner):
         foresight = Foresight(self._options.gamma * max(1 - hazard, 0.0), horizon)
         own_steps, _ = episodes.steps_of(np.flatnonzero(weights >= weights.mean() / 2))
         largest = np.abs(episodes.observations[own_steps]).max(axis=0) * ~policy.observation_space.categorical
-        steps = Transitions.of(episodes).within(settings.runaway * largest.astype(float))
+        steps = DistinctSteps.of(episodes).within(settings.runaway * largest.astype(float))
         bounds = useful_bounds(steps.sample(settings.subsample, rng), policy.action_space, settings)
         steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
         critic = choose_critic(steps, policy.observation_space, policy.action_space, foresight, settings, rng)

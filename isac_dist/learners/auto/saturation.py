@@ -7,14 +7,14 @@ from isac_dist.core.spaces import Space
 from isac_dist.learners.auto.critics.encoding import telling_columns
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.settings import Settings
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 
 _MOST_HALVINGS = 20
 _KEPT = 0.99  # A halving that explains less than this share of the best is cutting an effect off.
 _NEGLIGIBLE = 0.1  # An effect above a level, over that below it. For a straight line it is over 9.
 
 
-def useful_bounds(steps: Transitions, done: Space, settings: Settings) -> Array:
+def useful_bounds(steps: DistinctSteps, done: Space, settings: Settings) -> Array:
     """Upper bounds for an action's columns, above which the steps show that more does the same.
 
     Only that of an amount, which runs from zero, can be lower than the space's. Every update looks afresh.
@@ -41,7 +41,7 @@ def useful_bounds(steps: Transitions, done: Space, settings: Settings) -> Array:
         halvings = done.high[column] / 2.0 ** np.arange(2, _MOST_HALVINGS)
         return np.asarray(np.ceil(halvings) if done.whole[column] else halvings)
 
-    for column in amounts:
+    for column in amounts.tolist():
         played = steps.actions[:, column]
         explained = 0.0
         for level in levels(column):

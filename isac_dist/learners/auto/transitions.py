@@ -9,7 +9,7 @@ from isac_dist.core.episodes import Episodes
 from isac_dist.learners.auto.settings import LARGEST
 
 
-class Transitions(NamedTuple):
+class DistinctSteps(NamedTuple):
     """A row for each, in the order in which they were last seen. Any policy may have played them."""
 
     observations: Array
@@ -22,7 +22,7 @@ class Transitions(NamedTuple):
     counts: Array
 
     @classmethod
-    def of(cls, episodes: Episodes) -> Transitions:
+    def of(cls, episodes: Episodes) -> DistinctSteps:
         continues = np.ones(episodes.steps, bool)
         continues[episodes.offsets[1:] - 1] = ~episodes.terminated
         observations, masks, actions = episodes.observations, episodes.masks, episodes.actions
@@ -34,14 +34,14 @@ class Transitions(NamedTuple):
         every = cls(observations, masks, actions, rewards, following, continues, continues)
         return every.part(episodes.steps - 1 - from_end[order])._replace(counts=counts[order].astype(float))
 
-    def part(self, rows: Array) -> Transitions:
-        return Transitions(*(column[rows] for column in self))
+    def part(self, rows: Array) -> DistinctSteps:
+        return DistinctSteps(*(column[rows] for column in self))
 
-    def within(self, reach: Array) -> Transitions:
+    def within(self, reach: Array) -> DistinctSteps:
         """Those whose observations are no larger than this, in each column where it is not 0."""
         return self.part(((np.abs(self.observations) <= reach) | (reach == 0)).all(axis=1))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Transitions:
+    def sample(self, size: int, rng: np.random.Generator) -> DistinctSteps:
         """At most `size` rows that stand for all, by priority sampling (Duffield, Lund and Thorup, 2007)."""
         if len(self.counts) <= size:
             return self

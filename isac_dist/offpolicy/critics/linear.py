@@ -81,7 +81,7 @@ class StateValues:
         ratios = np.exp(np.minimum(target.log_ratios[self._steps], 0.5 * np.log(len(ones)) + 1))
         steps = lstd.Transitions(self._matrix, episodes.rewards[self._steps], self._offsets)
         traces = lstd.Traces(ones, ratios, sample.gamma * ones, sample.gamma * np.minimum(ratios, 1))
-        weights = lstd.solve(lstd.systems_of(steps, traces)[0])
+        weights = lstd.solve(lstd.system_of(steps, traces))
         values = self._basis.values(weights)
 
         def fill(residuals: Array, places: Array) -> None:

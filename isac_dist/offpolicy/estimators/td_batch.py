@@ -7,7 +7,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.features import Matrix
 from isac_dist.offpolicy.counting import Chain, sum_of_powers
 from isac_dist.offpolicy.estimators.td import Corrections, accumulate_back, look_ahead
-from isac_dist.offpolicy.lstd import Traces, Transitions, systems_of
+from isac_dist.offpolicy.lstd import Traces, Transitions, system_of
 
 
 def tabular_sums(steps: Transitions, corrected: Corrections, gamma: float) -> Array:
@@ -33,7 +33,7 @@ def weighted_system(steps: Transitions, corrected: Corrections, gamma: float, la
         discounts=gamma * corrected.continues,
         carries=gamma * lambda_ * corrected.next_ratios,
     )
-    return np.asarray(systems_of(steps, traces)[0])
+    return system_of(steps, traces)
 
 
 def chain_system(chain: Chain, features: Matrix, gamma: float, lambda_: float) -> Array:

@@ -20,7 +20,7 @@ class Anchors(NamedTuple):
     """Of the stored steps, which lie in each state or nearest to it."""
 
 
-class Chain(NamedTuple):
+class Backup(NamedTuple):
     """A policy's step, as a linear map on the weights of a value function."""
 
     moves: Matrix
@@ -38,21 +38,21 @@ class Foresight(NamedTuple):
         """With this much more discount over the horizon."""
         return self._replace(discount=self.discount * np.exp(-haste / self.horizon))
 
-    def total(self, chain: Chain, paid: Array) -> Array:
+    def total(self, backup: Backup, paid: Array) -> Array:
         """Σₜ (discount · moves)ᵗ paid, up to the horizon, as weights. `paid` is for each anchor.
 
         No step can pay more than the largest payment. A term that does shows that an approximation has
         begun to diverge, so the sum ends before it. Solving for the limit instead could flip its sign.
         """
-        moves = self.discount * chain.moves
+        moves = self.discount * backup.moves
         largest = np.abs(paid).max()
-        term = total = chain.to_weights(paid)
+        term = total = backup.to_weights(paid)
         for _ in range(0, self.horizon, _STRETCH):
             stretch = np.zeros_like(total)
             for _ in range(_STRETCH):
                 term = moves @ term
                 stretch += term
-            size = np.abs(chain.to_anchors(term)).max()
+            size = np.abs(backup.to_anchors(term)).max()
             if size > 1.5 * largest:
                 break
             total = total + stretch
@@ -67,7 +67,7 @@ class Outlook(NamedTuple):
     rewards: Array
     novelty: Array
     """Near 1 for what was hardly tried, and falling to 0. Above 1 where nothing at all is known."""
-    moves: Callable[[Array], Chain]
+    moves: Callable[[Array], Backup]
     """From any policy's probabilities to how values pass from one step to the next under it."""
     later: Callable[[Array], Array]
     """From a value function's weights to the value of where each action leads."""

@@ -9,7 +9,7 @@ from isac_dist.learners.auto.critics.counted import CountedCritic
 from isac_dist.learners.auto.critics.model import Model
 from isac_dist.learners.auto.critics.smooth import SmoothCritic
 from isac_dist.learners.auto.settings import Settings
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 
 
 def are_listed(actions: Space, settings: Settings) -> bool:
@@ -17,7 +17,7 @@ def are_listed(actions: Space, settings: Settings) -> bool:
 
 
 def choose_critic(
-    steps: Transitions,
+    steps: DistinctSteps,
     seen: Space,
     done: Space,
     foresight: Foresight,
@@ -42,7 +42,9 @@ def choose_critic(
     return SmoothCritic(sample, model, foresight, anchors, settings, rng)
 
 
-def _misfits(model: Model, counted: CountedCritic, steps: Transitions, done: Space, allowance: float) -> bool:
+def _misfits(
+    model: Model, counted: CountedCritic, steps: DistinctSteps, done: Space, allowance: float
+) -> bool:
     """The F-test for lack of fit, on the backups of a random policy's values at repeated decisions."""
     outlook = counted.outlook(done.all_rows())
     even = np.full(outlook.rewards.shape, 1 / outlook.rewards.shape[1])

@@ -5,8 +5,8 @@ from scipy import sparse
 
 from isac_dist.core.arrays import Array, row_keys, typical
 from isac_dist.core.spaces import Space
-from isac_dist.learners.auto.critics.base import Anchors, Chain, Foresight, Outlook
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.critics.base import Anchors, Backup, Foresight, Outlook
+from isac_dist.learners.auto.transitions import DistinctSteps
 from isac_dist.offpolicy.counting import share
 
 
@@ -15,7 +15,7 @@ class CountedCritic:
 
     is_brittle = False
 
-    def __init__(self, steps: Transitions, done: Space, foresight: Foresight) -> None:
+    def __init__(self, steps: DistinctSteps, done: Space, foresight: Foresight) -> None:
         assert done.count
         self._steps = steps
         self._foresight = foresight
@@ -35,11 +35,11 @@ class CountedCritic:
         count = len(self._tries)
         outcomes = steps.continues * steps.counts / self._tries.ravel()[self._cells]
 
-        def moves(chances: Array) -> Chain:
+        def moves(chances: Array) -> Backup:
             untried = np.sum(chances, axis=1, where=self._tries == 0, keepdims=True)
             entries = outcomes * (chances + untried * self._frequencies).ravel()[self._cells]
             matrix = sparse.csr_array((entries, (self._states, self._arrivals)), (count, count))
-            return Chain(matrix, np.asarray, np.asarray)
+            return Backup(matrix, np.asarray, np.asarray)
 
         def later(values: Array) -> Array:
             return self._means(steps.continues * values[self._arrivals])
@@ -48,7 +48,7 @@ class CountedCritic:
         novelty = np.where(self._tries, 1 / (1 + self._tries), self._foresight.horizon)
         return Outlook(self._means(steps.rewards), novelty, moves, later, self._foresight)
 
-    def targets(self, steps: Transitions, values: Array) -> Array:
+    def targets(self, steps: DistinctSteps, values: Array) -> Array:
         """Each transition's reward, and the value of what it led to."""
         later = steps.continues * values[self._arrivals_of(steps)]
         return np.asarray(steps.rewards + self._foresight.discount * later)
@@ -59,7 +59,7 @@ class CountedCritic:
         errors = targets - self._means(targets).ravel()[self._cells]
         return float(np.sqrt(counts @ errors**2 / max(counts.sum() - np.count_nonzero(self._tries), 1)))
 
-    def _arrivals_of(self, steps: Transitions) -> Array:
+    def _arrivals_of(self, steps: DistinctSteps) -> Array:
         """A state that was reached but never left is taken to be like the one before it."""
         following = row_keys(steps.following)
         known = np.where(np.isin(following, self._keys), following, row_keys(steps.observations))

@@ -10,7 +10,7 @@ from isac_dist.learners.auto.critics.encoding import Encoding, telling_columns
 from isac_dist.learners.auto.critics.kernels import Smoother, kernel_scale, similarity, spread_out, thinning
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.settings import Settings
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 
 
 class Forecast(NamedTuple):
@@ -32,7 +32,7 @@ class Model:
     """
 
     def __init__(
-        self, steps: Transitions, seen: Space, done: Space, settings: Settings, rng: np.random.Generator
+        self, steps: DistinctSteps, seen: Space, done: Space, settings: Settings, rng: np.random.Generator
     ) -> None:
         few = thinning(len(steps.counts), settings.subsample)
         columns = telling_columns(steps.observations[few], steps.rewards[few], settings.inputs)

@@ -10,12 +10,12 @@ All of this is linear in V's weights, so a policy is evaluated by small matrices
 import numpy as np
 
 from isac_dist.core.arrays import Array, typical
-from isac_dist.learners.auto.critics.base import Anchors, Chain, Foresight, Outlook
+from isac_dist.learners.auto.critics.base import Anchors, Backup, Foresight, Outlook
 from isac_dist.learners.auto.critics.basis import ValueBasis
 from isac_dist.learners.auto.critics.kernels import spread_out, thinning
 from isac_dist.learners.auto.critics.model import Forecast, Model
 from isac_dist.learners.auto.settings import Settings
-from isac_dist.learners.auto.transitions import Transitions
+from isac_dist.learners.auto.transitions import DistinctSteps
 
 _NARROWING = 16  # A power of the kernel that reaches about as far as from one centre to the next.
 _FAR_OFF = 0.01  # A step with less weight is no anchor: the size of its errors would rule every fit.
@@ -25,7 +25,7 @@ _IGNORED = 1e6  # Times its own, the spread of a column that the model does not 
 class SmoothCritic:
     def __init__(
         self,
-        steps: Transitions,
+        steps: DistinctSteps,
         model: Model,
         foresight: Foresight,
         anchors: int,
@@ -65,12 +65,12 @@ class SmoothCritic:
         features = forecast.features
         basis = self._basis
 
-        def moves(chances: Array) -> Chain:
+        def moves(chances: Array) -> Backup:
             def mean(table: Array) -> Array:
                 return np.asarray((chances[:, None, :] @ table.reshape(n, k, -1))[:, 0])
 
             arrivals = mean(following) @ self._blur + mean(features) @ self._correction
-            return Chain(basis.projection @ arrivals, basis.projection.dot, basis.at_anchors.dot)
+            return Backup(basis.projection @ arrivals, basis.projection.dot, basis.at_anchors.dot)
 
         def later(weights: Array) -> Array:
             values = following @ (self._blur @ weights) + features @ (self._correction @ weights)
@@ -113,7 +113,7 @@ class SmoothCritic:
         )
 
 
-def _scaling(steps: Transitions, model: Model) -> tuple[Array, Array]:
+def _scaling(steps: DistinctSteps, model: Model) -> tuple[Array, Array]:
     centre, spread = typical(steps.observations)
     spread *= _IGNORED
     encoding = model.observations
