@@ -22,6 +22,7 @@ from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS
+from isac_dist.learners.auto.state import AutoState
 from isac_dist.learners.auto.transitions import DistinctSteps
 from isac_dist.offpolicy.window import Window
 from isac_dist.rollout.player import Player
@@ -196,6 +197,30 @@ def tames_an_unstable_system_though_some_trials_blow_up(settings):
     return left - right == pytest.approx(0.88, abs=0.1)  # The gain from Riccati's equation.
 
 
+def state_after(problem, updates, settings):
+    experiment = Experiment.new({"problem": problem})
+    policy = experiment.task.policy
+    loop = product.TimedLoop(experiment.task, settings)
+    list(itertools.islice(loop.run(Player(experiment.problem, policy, 0).play), updates))
+    return policy, AutoState.of(loop.state)
+
+
+def explores_every_action_however_sure_it_is(settings):
+    bandit = isac.Simulator(
+        lambda rng: 0, lambda state, arm, rng: (0, 1.0 * arm, True), Discrete(1), Discrete(2)
+    )
+    policy, state = state_after(bandit, 12, settings)
+    return policy.table(state.explorer).min() > 0.05
+
+
+def keeps_a_networks_weights_small_at_a_sharp_threshold(settings):
+    sign = isac.Simulator(
+        lambda rng: rng.normal(), lambda x, a, rng: (x, a * np.sign(x), True), LINE, Discrete(2)
+    )
+    policy, state = state_after(sign, 10, settings)
+    return abs(state.greedy - policy.initial(0))[policy.fixed :].max() < 2
+
+
 def leaves_no_noise_where_none_pays(settings):
     def step(state, arm, rng):
         return 0, 1.0 * arm, True
@@ -218,6 +243,8 @@ def leaves_no_noise_where_none_pays(settings):
         ("saturation", sees_that_most_of_a_range_makes_no_difference),
         ("levelling", compares_policies_net_of_their_starts),
         ("runaway", tames_an_unstable_system_though_some_trials_blow_up),
+        ("straying", explores_every_action_however_sure_it_is),
+        ("decay", keeps_a_networks_weights_small_at_a_sharp_threshold),
         ("sharpening", leaves_no_noise_where_none_pays),
     ],
 )
