@@ -31,8 +31,9 @@ def details(
     if (update % _PROFILE_EVERY and update > 1) or not 0 < length < math.inf:
         return found
     unit = np.ones(1) if len(direction) == 1 else direction / length
-    spread = math.sqrt(weights @ weighted.scores.push(unit) ** 2)
-    if not spread > 1e-150:
+    with np.errstate(over="ignore", invalid="ignore"):  # Another policy's episodes may be wild.
+        spread = math.sqrt(weights @ weighted.scores.push(unit) ** 2)
+    if not 1e-150 < spread < math.inf:
         return found
     offsets = _OFFSETS / spread
     values = [value((window.weigh(parameters + x * unit) if x else weighted).log_weights) for x in offsets]

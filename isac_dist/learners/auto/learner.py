@@ -74,7 +74,7 @@ class AutoLearner(Learner):
         length = float(weights @ episodes.lengths)
         critic, found = self._improve(own, window, weights, rng)
         luck = found.noise**2 * length
-        own = trials.judge(own, played, real, luck, settings)
+        own = trials.judge(own, played, self._initial, real, luck, settings)
         own = own._replace(
             greedy=found.greedy,
             explorer=found.explorer,

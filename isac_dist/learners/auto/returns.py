@@ -35,7 +35,10 @@ class Lead(NamedTuple):
     error: float
     """Its standard error. Episodes that count for both cancel, so for similar policies it is small."""
     blur: float
-    """What that would be if they shared none: how well their values themselves are known."""
+    """What that would be if they shared none: how well their values themselves are known.
+
+    The deviation in it is at most the gain from the window's first episodes to its best.
+    """
 
 
 class RealReturns:
@@ -66,10 +69,12 @@ class RealReturns:
         counts = np.array([record.episodes for record in records])
         is_thin = counts.sum() < self._settings.footing
         variance = (variances @ counts + is_thin * luck) / (counts.sum() - 2 + is_thin)
+        # A policy that blows the simulator up must not hide in the variance that it causes.
+        usual = min(variance, (self.returns.max() - self.returns[:2].min()) ** 2 or variance)
         return Lead(
             means[0] - means[1],
             np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2)),
-            np.sqrt(variance * np.sum(1 / counts)),
+            np.sqrt(usual * np.sum(1 / counts)),
         )
 
     def is_perfect(self, parameters: Array) -> bool:

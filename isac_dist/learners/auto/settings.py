@@ -51,7 +51,7 @@ class Settings:
     """Whether a sparse quadratic comes before the Gaussian process, and says which inputs matter."""
     length: float = 2.0
     """Of the model's kernel, in typical distances. That of the values' is 1."""
-    runaway: float = 100.0
+    runaway: float = 30.0
     """States this many times larger than the incumbent's are ignored, or they would set every scale."""
     outlier: float = 4.0
     """Past this many deviations from the recent steps, a step's weight falls as the fourth power."""

@@ -9,11 +9,12 @@ from isac_dist.learners.auto.state import AutoState, label
 
 
 def judge(
-    state: AutoState, played: list[Array], real: RealReturns, luck: float, settings: Settings
+    state: AutoState, played: list[Array], initial: Array, real: RealReturns, luck: float, settings: Settings
 ) -> AutoState:
     """With the new incumbent, and the outcome of a proposal's trial.
 
     A proposal has learned from more steps than the incumbent, so it wins unless it clearly earns less.
+    The critic has yet to prove itself against the start, which a few episodes must therefore not favour.
     Any other policy must clearly earn more. Nothing replaces a perfect incumbent.
     """
     incumbent = state.parameters
@@ -22,7 +23,8 @@ def judge(
     for policy in sorted(played, key=lambda policy: label(policy) in state.proposals):
         lead = real.lead(policy, incumbent, luck)
         if label(policy) in state.proposals:
-            wins = lead.amount >= -settings.rejection * lead.blur
+            is_first = np.array_equal(incumbent, initial) and real.record(policy).episodes < settings.footing
+            wins = lead.amount >= (0 if is_first else -settings.rejection * lead.blur)
             failures.append(not wins)
         else:
             wins = lead.amount > settings.upset * lead.error

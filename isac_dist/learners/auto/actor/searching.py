@@ -35,7 +35,14 @@ class SearchingActor:
         self._fitter = fitter
         self._initial = initial
         self._played = played
-        self._bounds = bounds
+        # No critic can be trusted much further than anything has been played.
+        lowest, highest = played.min(axis=0).astype(float), played.max(axis=0).astype(float)
+        margin = highest - lowest + self._space.whole
+        if policy.log_deviations:  # A few first actions may all have fallen on one bound.
+            quantities = ~self._space.categorical
+            margin[quantities] = np.maximum(margin[quantities], 2 * np.exp(initial[-policy.log_deviations :]))
+        self._least = np.maximum(self._space.low, lowest - margin)
+        self._bounds = np.minimum(bounds, highest + margin)
         self._settings = settings
         self._rng = rng
         self._shares = critic.anchors.shares
@@ -97,7 +104,7 @@ class SearchingActor:
         deviations = self._spread.copy()
         if self._policy.log_deviations:
             deviations[~self._space.categorical] = np.exp(explorer[self._noisy])
-        deviations = np.minimum(deviations, (self._bounds - self._space.low) / 2)
+        deviations = np.minimum(deviations, (self._bounds - self._least) / 2)
         values = self._values(self._cross(best, deviations), weights)
         losses = (self._shares @ (values[:, :1] - values[:, 1:])).reshape(2, -1).mean(axis=0)
         wanted = loss / np.sqrt(len(losses))
@@ -127,7 +134,7 @@ class SearchingActor:
 
     def _draws(self, parameters: Array, rng: np.random.Generator) -> Array:
         observations, masks, _ = self._critic.anchors
-        return np.minimum(self._policy.draws(parameters, observations, masks, rng), self._bounds)
+        return self._within(self._policy.draws(parameters, observations, masks, rng))
 
     def _values(self, actions: Array, weights: Array, bonus: float = 0.0) -> Array:
         outlook = self._critic.outlook(actions)
@@ -140,10 +147,16 @@ class SearchingActor:
             actions[:, None] + np.vstack([0 * axes[0], axes, -axes]) * steps[..., None, :], actions
         )
 
+    def _within(self, actions: Array) -> Array:
+        """Choices are left as they are, since a mask may allow only one that was never played."""
+        space = self._space
+        least, most = np.where(space.categorical, (space.low, space.high), (self._least, self._bounds))
+        return np.asarray(np.clip(actions, least, most))
+
     def _legal(self, actions: Array, otherwise: Array) -> Array:
         """Rounded and within bounds. One that a mask forbids is replaced."""
         space = self._space
-        actions = np.clip(np.where(space.whole, np.rint(actions), actions), space.low, self._bounds)
+        actions = self._within(np.where(space.whole, np.rint(actions), actions))
         allowed = permitted(space, self._critic.anchors.masks, actions)
         return np.where(allowed[:, :, None], actions, otherwise[:, None])
 
