@@ -1,4 +1,4 @@
-"""The default learner's constants. Those without a source were chosen on the suite's half for tuning."""
+"""The default learner's constants. Those without a source were chosen on problems meant for tuning."""
 
 from dataclasses import dataclass
 
@@ -127,8 +127,11 @@ class Settings:
     """The same share, of what the critic sees beyond the best policy that could be fitted."""
     least_episodes: int = 150
     """A fifth more are then the 30 that a reliable final check needs."""
-    precision: float = 0.04
-    """It waits until that check should give a margin of this share of the value, or of the gain if larger."""
+    precision: float = 0.03
+    """It waits until the critic expects that check's margin to be this share of the value, or of the gain.
+
+    The real margin comes out up to half as wide again, and should stay under 5%.
+    """
     patience: int = 5
     """Reviews without progress, after which a run is stuck."""
     exceptions: int = 10
