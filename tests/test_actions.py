@@ -160,8 +160,9 @@ KNOWN_ANSWERS = {  # The action space, the reward, and the best actions as rows,
 def test_whole_and_mixed_actions_from_check_to_export(name):
     space, reward, best, tolerance = KNOWN_ANSWERS[name]
     problem, rows = one_step(space, reward), Space.of(space)
-    assert [finding for finding in isac.check(problem) if not finding.passed] == []
-    run = isac.optimize(problem, batch=200, iterations=4, workers=0)
+    family = None if name == "dict" else "gaussian"  # The default takes long to compile for each space.
+    assert [finding for finding in isac.check(problem, policy=family) if not finding.passed] == []
+    run = isac.optimize(problem, policy=family, batch=200, iterations=4, workers=0)
     assert len(run.parameters) < 300  # Not a logit for each whole number.
     run.policy.save("policy.json")
     policy = isac.load_policy("policy.json")

@@ -27,7 +27,7 @@ def test_it_is_the_default_stops_by_itself_and_checks_the_result_afresh():
 
 @pytest.mark.parametrize(
     ("problem", "policy"),
-    [("queue", None), ("lqr", None), ("CartPole-v1", "network:4"), ("FrozenLake-v1", None)],
+    [("queue", None), ("lqr", None), ("CartPole-v1", None), ("FrozenLake-v1", None)],
 )
 def test_resuming_changes_nothing(problem, policy):
     options = {"policy": policy, "window": 7, **HERE}

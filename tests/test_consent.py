@@ -221,7 +221,9 @@ def test_a_terminal_is_asked(become, answer, status):
     edit(problem="planted.py:make", arg={"label": "\x1b[2J"})
     ours, theirs = pty.openpty()
     os.write(ours, answer.encode())
-    done = subprocess.run([*COMMAND, "resume", "a", "--workers=0"], stdin=theirs, stderr=theirs, timeout=120)
+    still = os.environ | {"TERM": "dumb"}  # On a busy machine, an animated bar would fill the terminal.
+    command = [*COMMAND, "resume", "a", "--workers=0"]
+    done = subprocess.run(command, stdin=theirs, stderr=theirs, env=still, timeout=120)
     shown = os.read(ours, 2**16).decode()
     os.close(ours)
     os.close(theirs)

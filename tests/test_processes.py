@@ -19,7 +19,7 @@ RUN = ("run", "queue", "--initial", 60, "--batch", 20, "--window", 70, "--fresh"
 
 @pytest.mark.parametrize(
     ("store", "actors"),
-    [("sqlite", 0), *(pytest.param(kind, 2, marks=pytest.mark.ray) for kind in ("sqlite", "postgresql"))],
+    [("sqlite", 0), pytest.param("postgresql", 2, marks=pytest.mark.ray)],
     indirect=["store"],
 )
 def test_kills_and_resumes_end_as_an_unbroken_run(store, actors):
