@@ -163,7 +163,7 @@ def test_whole_and_mixed_actions_from_check_to_export(name):
     family = None if name == "dict" else "gaussian"  # The default takes long to compile for each space.
     assert [finding for finding in isac.check(problem, policy=family) if not finding.passed] == []
     run = isac.optimize(problem, policy=family, batch=200, iterations=4, workers=0)
-    assert len(run.parameters) < 300  # Not a logit for each whole number.
+    assert len(run.parameters) < (20 if family else 300)  # Not a logit for each whole number.
     run.policy.save("policy.json")
     policy = isac.load_policy("policy.json")
     actions = [policy.act(state, greedy=True) for state in (0, 1)]

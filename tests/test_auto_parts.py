@@ -194,7 +194,7 @@ def tames_an_unstable_system_though_some_trials_blow_up(settings):
 
     policy, found = handed_over(isac.Simulator(lambda rng: rng.normal(), step, LINE, LINE, 40), 600, settings)
     left, right = policy.greedy(found[-1], np.array([[-0.5], [0.5]]), np.empty((2, 0), bool))[:, 0]
-    return left - right == pytest.approx(0.88, abs=0.15)  # The gain from Riccati's equation.
+    return left - right == pytest.approx(0.88, abs=0.1)  # The gain from Riccati's equation.
 
 
 def state_after(problem, updates, settings):
