@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from benchmarks.steps import product
+from benchmarks.steps import judges, product
 from benchmarks.steps.mechanisms import WITHOUT
 from benchmarks.suite import mazes
 from isac_dist.core.arrays import row_keys
@@ -43,8 +43,8 @@ def first_chances(problem, steps, settings, **options):
     return np.array([policy.table(parameters)[0, 1] for parameters in found])
 
 
-def mean_return(problem, steps, settings):
-    policy, found = handed_over(problem, steps, settings)
+def mean_return(problem, steps, settings, seed=0):
+    policy, found = handed_over(problem, steps, settings, seed)
     player = Player(Experiment.new({"problem": problem}).problem, policy, 99)
     return player.play(found[-1], range(30)).returns().mean()
 
@@ -184,7 +184,9 @@ def compares_policies_net_of_their_starts(settings):
     policy, played = random_episodes(problem, 200, policy="softmax")
     window = Window(policy, 200)
     window.extend(played, {0: np.zeros(4)})
-    lead = RealReturns(window, 1.0, settings).lead(np.array([0, 0, 0, 50.0]), np.array([0, 50.0, 0, 0]), 0.0)
+    lead = RealReturns(window, np.zeros(4), 1.0, settings).lead(
+        np.array([0, 0, 0, 50.0]), np.array([0, 50.0, 0, 0]), 0.0
+    )
     return lead.amount == pytest.approx(1, abs=0.1)
 
 
@@ -192,9 +194,27 @@ def tames_an_unstable_system_though_some_trials_blow_up(settings):
     def step(x, push, rng):
         return 1.3 * x + push[0] + 0.1 * rng.standard_normal(), -x * x - push[0] ** 2, False
 
-    policy, found = handed_over(isac.Simulator(lambda rng: rng.normal(), step, LINE, LINE, 40), 600, settings)
-    left, right = policy.greedy(found[-1], np.array([[-0.5], [0.5]]), np.empty((2, 0), bool))[:, 0]
-    return left - right == pytest.approx(0.88, abs=0.1)  # The gain from Riccati's equation.
+    def gain(seed):
+        problem = isac.Simulator(lambda rng: rng.normal(), step, LINE, LINE, 40)
+        policy, found = handed_over(problem, 600, settings, seed)
+        left, right = policy.greedy(found[-1], np.array([[-0.5], [0.5]]), np.empty((2, 0), bool))[:, 0]
+        return left - right
+
+    return np.median([abs(gain(seed) - 0.88) for seed in range(3)]) < 0.1  # By Riccati's equation.
+
+
+def crosses_the_frozen_lake(settings):
+    runs = [handed_over("FrozenLake-v1", 3000, settings, seed) for seed in range(4)]
+    return np.mean([judges.lake_value(policy.table(found[-1])) for policy, found in runs]) > 0.65
+
+
+def finds_the_best_of_32_leaves_in_about_one_try_each(settings):
+    def step(node, branch, rng):
+        child = 2 * node + branch
+        return child % 32, float(child * 13 % 32) * (child >= 32), child >= 32
+
+    tree = isac.Simulator(lambda rng: 1, step, Discrete(32), Discrete(2))
+    return all(mean_return(tree, 5 * 42, settings, seed) == 31 for seed in range(6))
 
 
 def state_after(problem, updates, settings):
@@ -236,6 +256,8 @@ def leaves_no_noise_where_none_pays(settings):
         ("climbing", finds_a_best_policy_that_is_random),
         ("barrier", comes_back_from_where_the_policy_is_saturated),
         ("curiosity", finds_a_reward_that_random_actions_never_would),
+        ("haste", crosses_the_frozen_lake),
+        ("certainty", finds_the_best_of_32_leaves_in_about_one_try_each),
         ("trend", ignores_thirty_irrelevant_inputs),
         ("counting", values_states_whose_numbers_mean_nothing),
         ("shocks", counts_the_cost_of_noise),
@@ -251,6 +273,17 @@ def leaves_no_noise_where_none_pays(settings):
 def test_a_mechanism_is_needed(mechanism, succeeds):
     assert succeeds(DEFAULTS)
     assert not succeeds(WITHOUT[mechanism])
+
+
+def test_a_run_ends_though_its_window_forgets_as_fast_as_it_learns():
+    def step(context, arm, rng):
+        return context, (arm == context % 4) + rng.standard_normal(), True
+
+    bandit = isac.Simulator(lambda rng: int(50 * rng.random()), step, Discrete(50), Discrete(4))
+    points = itertools.takewhile(
+        lambda point: point.episodes < 15_000, product.updates(bandit, 0, window=400)
+    )
+    assert any((point.diagnostics.finished or "").startswith(("stuck", "cannot tell")) for point in points)
 
 
 def test_a_misleading_critic_is_overruled_and_the_run_does_not_claim_to_have_converged():

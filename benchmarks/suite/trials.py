@@ -42,7 +42,7 @@ class Trial(NamedTuple):
     """Of the learner's own, for each step."""
 
 
-def _within(budget, problem, seed, settings):
+def within(budget, problem, seed, settings=DEFAULTS):
     """Each update up to the one that reaches the budget, with its policy."""
     policy = Experiment.new({"problem": problem.simulator()}).task.policy
     for point in product.updates(problem.simulator(), seed, settings):
@@ -53,7 +53,7 @@ def _within(budget, problem, seed, settings):
 
 def last_regret(family, seed, budget, settings):
     problem = family.instance(FIRST_SEED + seed)
-    *_, (_, actor) = _within(budget, problem, FIRST_SEED + seed, settings)
+    *_, (_, actor) = within(budget, problem, FIRST_SEED + seed, settings)
     return problem.regret(problem.value(actor))
 
 
@@ -62,7 +62,7 @@ def trial(family, seed, budget=BUDGET):
     arrival = math.inf
     regrets = []
     claims = []
-    for point, actor in _within(budget, problem, seed, DEFAULTS):
+    for point, actor in within(budget, problem, seed):
         value = problem.value(actor)
         regrets.append(problem.regret(value))
         arrival = min(arrival, point.steps) if problem.is_there(value) else math.inf
@@ -80,8 +80,10 @@ def rows(families):
             trials = list(pool.map(functools.partial(trial, family), range(FIRST_SEED, FIRST_SEED + RUNS)))
             middle = Trial(*map(statistics.median, zip(*trials, strict=True)))
             total = Trial(*map(sum, zip(*trials, strict=True)))
+            arrivals = [one.arrival for one in trials if math.isfinite(one.arrival)]
+            timely = sum(arrival <= 10 * middle.arrival for arrival in arrivals)
             seen = (
-                f"{sum(math.isfinite(one.arrival) for one in trials)} of {RUNS} there; "
+                f"{len(arrivals)} of {RUNS} there, {timely} within ten times the median; "
                 f"regret {middle.regret:.1%}; {total.was_worse} ever worse than the start; "
                 f"{total.converged} converged, {total.converged_wrongly} wrongly; "
                 f"{middle.milliseconds:.2g} ms a step"

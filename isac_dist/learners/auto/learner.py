@@ -65,7 +65,7 @@ class AutoLearner(Learner):
         own = AutoState.of(state)
         episodes = window.episodes
         rng = np.random.default_rng([self._options.seed, own.updates])
-        real = RealReturns(window, self._options.gamma, settings)
+        real = RealReturns(window, self._initial, self._options.gamma, settings)
         is_new = episodes.numbers >= own.episodes
         versions = np.unique(episodes.policies[is_new])
         played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
@@ -74,20 +74,27 @@ class AutoLearner(Learner):
         length = float(weights @ episodes.lengths)
         critic, found = self._improve(own, window, weights, rng)
         luck = found.noise**2 * length
-        own = trials.judge(own, played, self._initial, real, luck, settings)
+        own = trials.judge(own, played, real, luck, settings)
+        judged = own.parameters
+        growth = settings.exact_growth if found.exact_value else settings.growth
         own = own._replace(
             greedy=found.greedy,
             explorer=found.explorer,
             episodes=int(episodes.numbers[-1]) + 1,
             updates=own.updates + 1,
-            wanted=settings.growth * min(episodes.steps / episodes.lengths[is_new].mean(), len(episodes)),
+            wanted=growth * min(episodes.steps / episodes.lengths[is_new].mean(), len(episodes)),
         )
         proposal = self._policy.sharpened(found.greedy, settings.sharpness)
+        if found.exact_value:
+            own = own._replace(parameters=max(own.parameters, proposal, key=found.exact_value))
         own = self._next_team(own, proposal, found, real, rng)
         finished = None
-        if own.episodes >= settings.review_growth * own.mark_episodes:
+        # A full window learns no more by growing, so it is reviewed whenever it has been replaced.
+        if own.episodes >= min(
+            settings.review_growth * own.mark_episodes, own.mark_episodes + window.capacity
+        ):
             regrets = self._regrets(own, proposal, found, length)
-            own, finished = stopping.review(own, real, self._initial, regrets, luck, settings)
+            own, finished = stopping.review(own, real, regrets, luck, settings)
 
         def value(log_weights: Array) -> float:
             return importance.weighted(log_weights, real.returns).value
@@ -96,7 +103,7 @@ class AutoLearner(Learner):
         shown = details(window, weighted, own.parameters, proposal - own.parameters, value, own.updates)
         shown["critic"] = "counted" if isinstance(critic, CountedCritic) else "smooth"
         shown["failures"] = int(own.failures.sum())
-        return own.stored(), Diagnostics(details=shown, finished=finished, judged=own.parameters)
+        return own.stored(), Diagnostics(details=shown, finished=finished, judged=judged)
 
     def _improve(
         self, state: AutoState, window: Window, weights: Array, rng: np.random.Generator
@@ -142,6 +149,9 @@ class AutoLearner(Learner):
         rng: np.random.Generator,
     ) -> AutoState:
         incumbent = state.parameters
+        if found.exact_value:
+            team = [state.explorer] * (3 if found.has_untried else 1) + [incumbent]
+            return state._replace(team=np.array(team), failures=state.failures[:0])
         if real.is_perfect(incumbent):  # Nothing can replace it until it has been seen to miss.
             return self._with_team(state._replace(failures=state.failures[:0]), incumbent, None)
         differs = (

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from isac_dist.core.arrays import Array, run_sums, typical
 from isac_dist.learners.auto.actor.fitting import maximise, natural_scale
@@ -27,6 +27,11 @@ class Record(NamedTuple):
     episodes: float
     """The effective sample size."""
 
+    @property
+    def is_witnessed(self) -> bool:
+        """Whether it rests on more than one episode, and those could well be the policy's own."""
+        return bool(self.episodes > 1.5 and logsumexp(self.weighted.log_weights) > 0)
+
 
 class Lead(NamedTuple):
     """How much more one policy earns than another."""
@@ -37,12 +42,13 @@ class Lead(NamedTuple):
     blur: float
     """What that would be if they shared none: how well their values themselves are known.
 
-    The deviation in it is at most the gain from the window's first episodes to its best.
+    The deviation in it is at most the gain from the start's worst episode to the window's best.
     """
 
 
 class RealReturns:
-    def __init__(self, window: Window, gamma: float, settings: Settings) -> None:
+    def __init__(self, window: Window, start: Array, gamma: float, settings: Settings) -> None:
+        self.start = start
         self._window = window
         self._settings = settings
         self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
@@ -70,7 +76,9 @@ class RealReturns:
         is_thin = counts.sum() < self._settings.footing
         variance = (variances @ counts + is_thin * luck) / (counts.sum() - 2 + is_thin)
         # A policy that blows the simulator up must not hide in the variance that it causes.
-        usual = min(variance, (self.returns.max() - self.returns[:2].min()) ** 2 or variance)
+        of_start = self.record(self.start).weights
+        gain = self.returns.max() - self.returns[of_start >= of_start.max() / 2].min()
+        usual = min(variance, gain**2 or variance)
         return Lead(
             means[0] - means[1],
             np.sqrt(variance * np.sum((records[0].weights - records[1].weights) ** 2)),

@@ -13,6 +13,8 @@ class Settings:
     # What an update may cost. These bound its time and memory, however long a run grows.
     growth: float = 0.25
     """A batch's steps, as a share of the window's. The number of updates is then logarithmic."""
+    exact_growth: float = 0.04
+    """The same under an exact critic, whose updates are cheap and whose proposals need no trial."""
     window_steps: int = 2_000_000
     window_episodes: int = 10_000
     transitions: int = 30_000
@@ -39,6 +41,8 @@ class Settings:
     # The critics.
     counting: bool = True
     """Whether counts may replace the smooth critic."""
+    certainty: bool = True
+    """Whether counts in which no decision has had two outcomes stand for real returns."""
     misfit_of_categories: float = 2.0
     """The F-ratio of lack of fit past which counts predict better, by Mallows' Cp."""
     misfit_of_quantities: float = 10.0
@@ -62,16 +66,14 @@ class Settings:
     polynomial_ridge: float = 0.5
     shocks: int = 6
     """Pairs of opposite residuals, over which each anchor's next value is averaged."""
-    brittle: float = 0.03
-    """A model whose shocks are smaller than this, in deviations of the states, counts as brittle."""
     correcting: bool = True
     """Whether the real next values correct those of the forecasts."""
 
     # The actor.
     greed: float = 0.05
     """What the fitted policy may lose, as a share of an even choice's loss. It keeps logits finite."""
-    softness: tuple[float, float] = (0.005, 0.04)
-    """The same within policy iteration: usually, and under a brittle critic, to keep away from brinks."""
+    softness: float = 0.005
+    """The same within policy iteration."""
     sharpness: float = 30.0
     """The proposal has this many times less noise than the fitted policy."""
     decay: float = 0.02

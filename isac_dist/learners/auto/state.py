@@ -39,6 +39,8 @@ class AutoState(NamedTuple):
     """How many reviews in a row have found no progress of any kind."""
     least_regret: float = np.inf
     """The least that a review has found its mark to lose."""
+    best_bound: float = -np.inf
+    """The highest lower bound that a review has put on its incumbent's value, since the window began to slide."""
 
     @classmethod
     def starting(cls, parameters: Array) -> AutoState:

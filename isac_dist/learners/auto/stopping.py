@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.core.arrays import Array
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.state import AutoState
@@ -27,7 +26,6 @@ class Regrets(NamedTuple):
 def review(
     state: AutoState,
     real: RealReturns,
-    initial: Array,
     regrets: Regrets,
     luck: float,
     settings: Settings,
@@ -38,11 +36,13 @@ def review(
     """
     regret = max(regrets.mark, 0.0)
     record = real.record(state.parameters)
-    progress = min(record.mean - real.record(initial).mean, regrets.start)
+    progress = min(record.mean - real.record(real.start).mean, regrets.start)
     scale = max(progress, _LEAST_SCALE * np.sqrt(record.variance))
     tolerance = settings.tolerance * scale
     lead = real.lead(state.parameters, state.mark, luck)
-    has_gained = lead.amount > _CLEAR * lead.error + tolerance
+    bound = record.mean - _CLEAR * np.sqrt(record.variance / record.episodes)
+    # Once the window slides, a policy may beat the mark for ever by going round in circles.
+    has_gained = lead.amount > _CLEAR * lead.error + tolerance and bound > state.best_bound + tolerance
     sees_no_gain = regret <= tolerance and regrets.proposal <= settings.shortfall * scale
     is_settled = real.is_perfect(state.mark) or (sees_no_gain and state.failures.sum() <= settings.memory / 2)
     is_early = state.episodes < settings.least_episodes
@@ -51,6 +51,7 @@ def review(
     state = state._replace(
         mark=state.parameters,
         mark_episodes=state.episodes,
+        best_bound=max(state.best_bound, bound) if state.episodes > len(real.returns) else -np.inf,
         calm=(state.calm + 1) * bool(is_settled and not has_gained),
         stalled=(state.stalled + 1) * (not (is_early or has_gained or is_closing)),
         least_regret=regret if is_early or has_gained or is_closing else state.least_regret,
@@ -61,7 +62,10 @@ def review(
     has_variety = np.count_nonzero(real.returns != np.median(real.returns)) >= settings.exceptions
     has_given_up = state.stalled >= settings.patience
     if not is_early and is_calm and has_variety and (is_precise or has_given_up):
-        return state, "converged: more simulation would not pay, as the run has tripled and hardly gained"
+        return (
+            state,
+            "converged: more simulation would not pay, as three reviews in a row found next to no gain",
+        )
     if not has_given_up:
         return state, None
     if not has_variety:

@@ -23,6 +23,10 @@ class Improvement(NamedTuple):
     stake: float
     """What a random action would lose."""
     noise: float
+    exact_value: Callable[[Array], float] | None = None
+    """Of a policy that plays on by itself, if the critic is exact."""
+    has_untried: bool = False
+    """Whether an allowed action in a state that was reached has never been taken there."""
 
 
 def novelty_bonus(stake: float, novel: float, noise: float, settings: Settings) -> float:

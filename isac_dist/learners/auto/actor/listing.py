@@ -33,8 +33,7 @@ class ListingActor:
         values = outlook.action_values(weights, outlook.rewards)
         noise = self._critic.noise(weights)
         if can_imitate:
-            softness = settings.softness[self._critic.is_brittle]
-            values = self._best_values(outlook, outlook.rewards, values, softness)
+            values = self._best_values(outlook, outlook.rewards, values, settings.softness)
         stake = self._stake(values)
 
         exploring = self._chances(explorer)
@@ -63,7 +62,14 @@ class ListingActor:
             return float(self._shares @ (self._chances(parameters) * values).sum(axis=1))
 
         ceiling = float(self._shares @ np.max(values, axis=1, where=self._allowed, initial=-np.inf))
-        return Improvement(greedy, explorer, worth, ceiling, stake, noise)
+        exact_value = self._own_value if self._critic.is_exact and settings.certainty else None
+        has_untried = bool(np.any(outlook.novelty > 1, where=self._allowed))
+        return Improvement(greedy, explorer, worth, ceiling, stake, noise, exact_value, has_untried)
+
+    def _own_value(self, parameters: Array) -> float:
+        chances = self._chances(parameters)
+        values = self._outlook.values(chances, self._outlook.rewards)
+        return float(self._shares @ (chances * values).sum(axis=1))
 
     def _ascend(self, parameters: Array, paid: Array) -> Array:
         values = self._outlook.values(self._chances(parameters), paid)

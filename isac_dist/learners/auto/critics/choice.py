@@ -24,14 +24,16 @@ def choose_critic(
     settings: Settings,
     rng: np.random.Generator,
 ) -> Critic:
-    """Counts, if they are dense or smoothing clearly misfits them. Otherwise the smooth critic."""
+    """Counts, if they are exact or dense, or smoothing clearly misfits them. Otherwise the smooth critic."""
     sample = steps.sample(settings.transitions, rng)
     listed = are_listed(done, settings)
     decisions = len(np.unique(row_keys(sample.observations, sample.actions)))
     # Without repeated decisions, noise cannot be told from misfit.
     may_count = settings.counting and listed and decisions < 0.9 * sample.counts.sum()
     counted = CountedCritic(steps, done, foresight) if may_count else None
-    if counted and seen.count and steps.counts.sum() >= settings.dense * counted.pairs:
+    if counted and (
+        counted.is_exact or (seen.count and steps.counts.sum() >= settings.dense * counted.pairs)
+    ):
         return counted
     model = Model(sample, seen, done, settings, rng)
     allowance = settings.misfit_of_categories if seen.count else settings.misfit_of_quantities

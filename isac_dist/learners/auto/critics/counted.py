@@ -13,8 +13,6 @@ from isac_dist.offpolicy.counting import share
 class CountedCritic:
     """Every state that was seen is an anchor. There, an untried action is taken to do as the tried ones."""
 
-    is_brittle = False
-
     def __init__(self, steps: DistinctSteps, done: Space, foresight: Foresight) -> None:
         assert done.count
         self._steps = steps
@@ -27,6 +25,7 @@ class CountedCritic:
         self._cells = self._states * done.count + done.index(steps.actions)
         self._tries = np.bincount(self._cells, steps.counts, len(visits) * done.count).reshape(-1, done.count)
         self.pairs = self._tries.size
+        self.is_exact = bool(np.count_nonzero(self._tries) == len(steps.counts))
         self._frequencies = self._tries / visits[:, None]
 
     def outlook(self, actions: Array) -> Outlook:
