@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.monomials import Terms, expand, steady_product
+from isac_dist.core.monomials import Terms, steady_product, term
 from isac_dist.policies.multilayer import Multilayer, multilayer_row
 from isac_dist.policies.networks import Outputs
 
@@ -70,9 +70,9 @@ def _row(constants: Any, observations: Array, i: int, outputs: Array) -> None:
     layers, linear, units = constants
     multilayer_row(layers, observations, i, outputs)
     factors, levels, centre, scale, _, parameters, _ = layers
-    terms = expand(factors, levels, centre, scale, observations[i : i + 1])
+    for k in range(len(levels)):
+        value = term(factors, levels, centre, scale, observations, i, k)
+        for j in range(len(units)):
+            outputs[j] += linear[j, k] * (value - parameters[k]) / parameters[len(levels) + k]
     for j in range(len(units)):
-        total = 0.0
-        for k in range(len(levels)):
-            total += linear[j, k] * (terms[0, k] - parameters[k]) / parameters[len(levels) + k]
-        outputs[j] = (outputs[j] + total) * units[j]
+        outputs[j] *= units[j]

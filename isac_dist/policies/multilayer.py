@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from isac_dist.core.arrays import Array, typical
-from isac_dist.core.monomials import Terms, expand, steady_product
+from isac_dist.core.monomials import Terms, steady_product, term
 from isac_dist.policies.networks import Outputs
 
 
@@ -105,9 +105,9 @@ class Multilayer:
 
 def multilayer_row(constants: tuple[Array, ...], observations: Array, i: int, outputs: Array) -> None:
     factors, levels, centre, scale, sizes, parameters, values = constants
-    inputs = expand(factors, levels, centre, scale, observations[i : i + 1])
     for k in range(sizes[0]):
-        values[0, k] = (inputs[0, k] - parameters[k]) / parameters[sizes[0] + k]
+        value = term(factors, levels, centre, scale, observations, i, k)
+        values[0, k] = (value - parameters[k]) / parameters[sizes[0] + k]
     start = 2 * sizes[0]
     for depth in range(len(sizes) - 1):
         before, after = sizes[depth], sizes[depth + 1]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.monomials import Terms, expand, steady_product
+from isac_dist.core.monomials import Terms, steady_product, term
 from isac_dist.core.spaces import Space
 
 
@@ -151,9 +151,9 @@ class Linear(_FromZero):
 
 def _linear_row(constants: tuple[Array, ...], observations: Array, i: int, outputs: Array) -> None:
     factors, levels, centre, scale, weights = constants
-    inputs = expand(factors, levels, centre, scale, observations[i : i + 1])
     for j in range(len(weights)):
-        total = 0.0
-        for k in range(len(levels)):
-            total += inputs[0, k] * weights[j, k]
-        outputs[j] = total
+        outputs[j] = 0.0
+    for k in range(len(levels)):
+        value = term(factors, levels, centre, scale, observations, i, k)
+        for j in range(len(weights)):
+            outputs[j] += value * weights[j, k]
