@@ -1,6 +1,6 @@
 """Print each target beside what this machine measures.
 
-With no names, run all but soak, set_aside and suite_peers.
+With no names, run all but soak, set_aside, suite_peers and rules_aside.
 """
 
 import importlib
@@ -16,7 +16,9 @@ NAMES = [
     if not module.ispkg and module.name not in ("__main__", "common")
 ]
 
-names = sys.argv[1:] or [name for name in NAMES if name not in ("soak", "set_aside", "suite_peers")]
+names = sys.argv[1:] or [
+    name for name in NAMES if name not in ("soak", "set_aside", "suite_peers", "rules_aside")
+]
 if unknown := set(names) - set(NAMES):
     sys.exit(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
 for name in names:

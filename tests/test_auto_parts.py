@@ -19,6 +19,7 @@ from isac_dist.learners.auto.critics.base import Backup, Foresight
 from isac_dist.learners.auto.critics.choice import choose_critic
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
+from isac_dist.learners.auto.endings import with_time_limits
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS
@@ -225,6 +226,13 @@ def state_after(problem, updates, settings):
     return policy, AutoState.of(loop.state)
 
 
+def sees_that_a_model_without_noise_is_brittle(settings):
+    return [critic_of(wandering(noise), 5, settings).is_brittle for noise in ([0, 0], [1, 1])] == [
+        True,
+        False,
+    ]
+
+
 def explores_every_action_however_sure_it_is(settings):
     bandit = isac.Simulator(
         lambda rng: 0, lambda state, arm, rng: (0, 1.0 * arm, True), Discrete(1), Discrete(2)
@@ -265,6 +273,7 @@ def leaves_no_noise_where_none_pays(settings):
         ("saturation", sees_that_most_of_a_range_makes_no_difference),
         ("levelling", compares_policies_net_of_their_starts),
         ("runaway", tames_an_unstable_system_though_some_trials_blow_up),
+        ("softening", sees_that_a_model_without_noise_is_brittle),
         ("straying", explores_every_action_however_sure_it_is),
         ("decay", keeps_a_networks_weights_small_at_a_sharp_threshold),
         ("sharpening", leaves_no_noise_where_none_pays),
@@ -284,6 +293,20 @@ def test_a_run_ends_though_its_window_forgets_as_fast_as_it_learns():
         lambda point: point.episodes < 15_000, product.updates(bandit, 0, window=400)
     )
     assert any((point.diagnostics.finished or "").startswith(("stuck", "cannot tell")) for point in points)
+
+
+def test_a_models_ends_are_time_limits_unless_its_last_steps_stand_out():
+    def blind(rng, decide, record):
+        for _ in range(rng.integers(20, 40)):
+            record(cost=decide(rng.random(), actions=2))
+
+    def gambler(rng, decide, record):
+        while abs(wealth := rng.normal()) < 2 or not decide(wealth, actions=2):
+            record(cost=decide(wealth / 2, actions=2))
+
+    for model, terminates in ((blind, False), (gambler, True)):
+        played = random_episodes(model, 20)[1]
+        assert (with_time_limits(played, DEFAULTS).terminated == terminates).all()
 
 
 def test_a_misleading_critic_is_overruled_and_the_run_does_not_claim_to_have_converged():

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import isac_dist as isac
+from isac_dist.cli import app
 from tests.support import COMMAND
 
 ROOT = Path(__file__).parents[1]
@@ -36,25 +37,25 @@ def run(command, output=None):
         Path(output).write_bytes(done.stdout)
 
 
-def run_line(line, flags):
-    """Without a shell, which Windows lacks. A line is one command, perhaps with `> FILE`."""
+def run_line(line):
+    """In this process, which saves a second or two each. A line is one command, perhaps with `> FILE`."""
     program, *words = shlex.split(line, comments=True)
     assert program == "isac"
-    output = None
     if ">" in words:
         *words, _, output = words
-    run([*COMMAND, *words, *(flags if words[0] == "run" else [])], output)
+        run([*COMMAND, *words], output)
+    else:
+        assert not app(words, standalone_mode=False), line
 
 
 @pytest.mark.parametrize(
-    ("page", "flags"),
+    "page",
     [
-        pytest.param(PAGES[0], [], marks=pytest.mark.ray, id="README.md-on-Ray"),
-        pytest.param(PAGES[0], ["--workers=0"], id="README.md"),
-        *(pytest.param(page, [], id=page.name) for page in PAGES[1:] if runnable(page)),
+        pytest.param(PAGES[0], marks=pytest.mark.ray, id="README.md-on-Ray"),
+        *(pytest.param(page, id=page.name) for page in PAGES[1:] if runnable(page)),
     ],
 )
-def test_examples_run(page, flags):
+def test_examples_run(page):
     for language, name, text in runnable(page):
         if name:
             Path(name).write_text(text, "utf-8")
@@ -64,7 +65,10 @@ def test_examples_run(page, flags):
             run([sys.executable, "-c", text])
         else:
             for line in text.replace("\\\n", "").splitlines():
-                run_line(line, flags)
+                if page == PAGES[0]:  # As newcomers type them, and with a Ray of their own.
+                    run([*COMMAND, *shlex.split(line, comments=True)[1:]])
+                else:
+                    run_line(line)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -176,7 +176,11 @@ def test_steps_as_rows_equal_the_chunks_whenever_they_are_asked_for(store, probl
     runs.append(isac.import_run(store, run="before", name="moved", store=store))
     for run in runs:
         assert (
-            sql_rows(run) == isac.sql(f"from steps where run = '{run.name}'", store=store).to_pylist() != []
+            sql_rows(run)
+            == isac.sql(
+                f"select *, null as metrics from steps where run = '{run.name}'", store=store
+            ).to_pylist()
+            != []
         )
     with runs[0].reader() as reader:
         assert reader.database.rows(sa.text("select observation, count(*) from steps group by observation"))

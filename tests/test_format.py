@@ -25,6 +25,8 @@ def digest(store):
     found = {}
     for name in sorted(run["name"] for run in isac.runs(store=store)):
         for table, columns in QUERIES.items():
+            if table in ("episodes", "steps") and name == "rule":
+                columns += ", metrics" + ", scenario" * (table == "episodes")
             query = f"select {columns} from {table} where {columns.split(',')[0]} = '{name}' order by all"
             rows = isac.sql(query, store=store).to_pylist()
             found[f"{name}: {table}"] = (
@@ -43,7 +45,8 @@ def test_a_released_store_opens_whole_and_resumes(store, revision):
     assert digest(store) == json.loads((STORES / f"{revision}.json").read_text())
     for name in [run["name"] for run in isac.runs(store=store) if run["name"] != "log"]:
         before = isac.open_run(name, store=store).history()
-        after = isac.resume(name, store=store, iterations=5, workers=0, trust=name == "flaky").history()
+        is_users = name in ("flaky", "rule", "box", "joint")
+        after = isac.resume(name, store=store, iterations=5, workers=0, trust=is_users).history()
         assert after[:3] == before and len(after) == 5 and after[-1]["steps"] > before[-1]["steps"]
     (answer,) = isac.evaluate("log", [0] * 4, policy="tabular", estimator="is", store=store)
     assert answer["value"] == pytest.approx((2 * 0.5 + 1 * 0) / 2)

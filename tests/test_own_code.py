@@ -271,12 +271,18 @@ def test_a_bad_config_file(text, message):
 
 
 def test_the_examples():
-    shop, policy = f"{EXAMPLES}/repair_shop.py:RepairShop", f"{EXAMPLES}/custom_policy.py:soft_threshold"
-    assert all(
-        finding.passed
-        for finding in isac.check(shop, policy="threshold:1") + isac.check("queue", policy=policy)
-    )
-    assert isac.optimize(shop, policy="threshold:1", **QUICK).summary()["costs"]
+    policy = f"{EXAMPLES}/custom_policy.py:soft_threshold"
+    centre = {
+        "problem": f"{EXAMPLES}/call_centre.py:centre",
+        "policy": f"{EXAMPLES}/call_centre.py:overflow",
+        "vary": ["limit=1..30", "agents=1..15"],
+        "minimize": "2 * waited + 6 * passed_on + 2.5 * staffed",
+    }
+    assert all(finding.passed for finding in isac.check(**centre) + isac.check("queue", policy=policy))
+    assert isac.optimize(**centre, episodes=4, workers=0).summary()["costs"]
+    vary = ["degrees=700.0..1200.0", "fuel=gas,wood,electric"]
+    kiln = isac.optimize(f"{EXAMPLES}/external.py:kiln", vary=vary, episodes=20, workers=0)
+    assert kiln.best["degrees"] == pytest.approx(1000, abs=40)
     assert len(isac.optimize("queue", policy=policy, step_size=1e-5, **QUICK).parameters) == 2
     assert runpy.run_path(str(EXAMPLES / "walkthrough.py"))["run"].status == "done"
 

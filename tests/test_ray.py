@@ -8,16 +8,28 @@ from gymnasium.spaces import Discrete
 
 import isac_dist as isac
 from isac_dist.core.streams import Streams
+from tests.models import SHOP
 from tests.support import contents
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("shared_ray")]
 
 
-@pytest.mark.parametrize(("problem", "workers"), [("queue", 3), ("CartPole-v1", 2)])
+@pytest.mark.parametrize(
+    ("store", "problem", "workers"),
+    [("sqlite", "queue", 3), ("postgresql", "CartPole-v1", 2)],
+    indirect=["store"],
+)
 def test_actors_give_the_same_run_as_one_process(store, problem, workers):
     options = {"iterations": 5, "batch": 12, "window": 40, "seed": 5}
     isac.optimize(problem, name="alone", workers=0, **options)
     isac.optimize(problem, name="spread", workers=workers, store=store, **options)
+    assert contents("spread", store) == contents("alone")
+
+
+def test_a_rule_is_tuned_on_actors_as_in_one_process(postgres):
+    store = postgres.new_database()
+    isac.optimize(**SHOP, name="alone", episodes=12, workers=0)
+    isac.optimize(**SHOP, name="spread", episodes=12, workers=2, store=store)
     assert contents("spread", store) == contents("alone")
 
 

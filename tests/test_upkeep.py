@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 import isac_dist as isac
 from isac_dist.api.queries import episode_steps
-from isac_dist.storage.store import schema
+from isac_dist.storage.store import metrics, schema
 
 ISAC = {"algorithm": "isac", "workers": 0, "batch": 10, "window": 25}
 
@@ -32,6 +32,9 @@ def test_delete_removes_one_run_from_every_table(store):
     failures = [{"run": name, "episode": 0, "attempt": 0, "handling": "skip", "cause": "x"} for name in "ab"]
     with gone.reader() as reader:
         reader.database.write(lambda connection: connection.execute(schema.failures.insert(), failures))
+        reader.database.write(
+            lambda connection: [metrics.add_names(connection, name, ["x"]) for name in "ab"]
+        )
     before = rows_by_table(other)
     isac.delete("a", store=store)
     assert (

@@ -22,7 +22,7 @@ from isac_dist.actors.workers.messages import (
 )
 from isac_dist.actors.workers.probe import first_probe, probe_without
 from isac_dist.core.batches import Batch
-from isac_dist.core.episodes import FIRST_CHECK, FIRST_SPARE_RESET
+from isac_dist.core.episodes import ATTEMPT_STRIDE, FIRST_CHECK, FIRST_SPARE_RESET
 from isac_dist.core.errors import EpisodeError, IsacError
 from isac_dist.learners.base import Task
 from isac_dist.options.settings import Budget
@@ -48,6 +48,7 @@ class Driver:
         self._writer = writer
         self._holder = holder
         self._options = options = task.options
+        self._variables = task.policy.variables
         self._budget = budget
         self._handler = handler
         description = reader.record().description
@@ -101,7 +102,8 @@ class Driver:
         doing = "playing the final check" if self._checking else None
         if self._is_busy_with(Probe):
             doing = "trying the simulator's seeds and resets"
-        return progress._replace(doing=doing, failures=self._handler.count)
+        best = self._variables.named(self._latest.parameters) if self._latest else {}
+        return progress._replace(doing=doing, failures=self._handler.count, best=best)
 
     @property
     def _seconds_left(self) -> float:
@@ -220,7 +222,9 @@ class Driver:
                 raise error
         elif piece is None or (len(piece.numbers) == 1 and self._reader.missing(piece.numbers)):
             episode = piece.numbers[0] if piece else FIRST_SPARE_RESET
-            self._fail(piece, EpisodeError(episode, self._handler.cause_of_death), MAX_TRIES)
+            death = EpisodeError(episode, self._handler.cause_of_death)
+            death.stream = piece.batch.stream(episode) + piece.attempt * ATTEMPT_STRIDE if piece else None
+            self._fail(piece, death, MAX_TRIES)
         else:
             largest = len(piece.numbers) // _SPLIT
             _log.warning("a simulator's process died; playing its unstored episodes again")

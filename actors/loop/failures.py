@@ -87,7 +87,8 @@ class FailureHandler:
         return error
 
     def _failure(self, error: EpisodeError, attempt: int) -> Failure:
-        seed = self._streams.reset_seed(error.episode + attempt * ATTEMPT_STRIDE) if self._streams else None
+        stream = error.episode + attempt * ATTEMPT_STRIDE if error.stream is None else error.stream
+        seed = self._streams.reset_seed(stream) if self._streams else None
         step = None if error.played is None else error.played.steps - 1
         return Failure(error.episode, attempt, "stopped", error.cause, seed, step)
 

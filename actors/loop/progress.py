@@ -1,7 +1,7 @@
 """How far a run has come."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from isac_dist.options.settings import Budget
 from isac_dist.storage.store.records import Iteration
@@ -19,6 +19,8 @@ class Progress(NamedTuple):
     """What the run is at, if not learning, and how long the present step has taken, if that is long."""
     failures: int = 0
     """Episodes that failed, and were skipped or ended."""
+    best: Mapping[str, Any] = {}
+    """The values of the varied keywords after the latest update, by name."""
 
     @classmethod
     def of(

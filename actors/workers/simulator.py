@@ -10,10 +10,12 @@ from dataclasses import replace
 from isac_dist.actors.workers import probe
 from isac_dist.actors.workers.messages import Probe, Probed, Setup, Simulate, Simulated
 from isac_dist.actors.workers.store_client import StoreClient
+from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes
 from isac_dist.core.errors import EpisodeError, IsacError
-from isac_dist.problems.loading import Problem, load_problem
+from isac_dist.experiment.posing import pose
+from isac_dist.problems.loading import Problem
 from isac_dist.rollout.player import Player
 from isac_dist.watchdog.watchdog import Backstop, Watchdog
 
@@ -40,12 +42,17 @@ class SimulatorWorker:
         self._store = store or StoreClient(setup.access)
         self._policies = functools.lru_cache(1)(self._store.policies)
         self._owns_problem = problem is None
-        self._problem = problem or load_problem(setup.objects.get("problem", options.problem), options.arg)
+        self._problem = problem or pose(options, setup.objects, setup.facts)
         self._watchdog = Watchdog(setup.step_timeout, backstop)
-        self._player = Player(self._watchdog.announcing(self._problem), setup.task().policy, options.seed)
+        policy = setup.task().policy
+        self._variables = policy.variables
+        self._player = Player(self._watchdog.announcing(self._problem), policy, options.seed)
         self._pending: list[Episodes] = []
         self._iteration: int | None = None
         self._offset = 0
+        self._shares_luck = False
+        self._size = 0
+        self._due = 0.0
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep_flushing, name="isac flush", daemon=True)
@@ -60,20 +67,30 @@ class SimulatorWorker:
         shares = list(batch.shares(numbers))
         parameters = self._policies(range(shares[0][0], shares[-1][0] + 1))
         self._iteration = batch.iteration or None
-        self._offset = offset = attempt * ATTEMPT_STRIDE
+        self._shares_luck = batch.scenario is not None
+        self._due = time.monotonic() + _FLUSH_SECONDS
         began = working_seconds()
         try:
-            with self._watchdog.watching(self._player, offset):
-                for policy, share in shares:
-                    streams = range(share.start + offset, share.stop + offset)
-                    self._gather(self._player.stints(parameters[policy], streams, policy))
+            for policy, share in shares:
+                first = batch.stream(share.start) + attempt * ATTEMPT_STRIDE
+                self._play(parameters[policy], range(first, first + len(share)), policy, first - share.start)
             return Simulated(len(numbers), working_seconds() - began)
-        except EpisodeError as error:
-            error.episode -= offset
-            error.played = None if error.played is None else self._renumbered(error.played)
-            raise
         finally:
             self._flush()
+
+    def _play(self, parameters: Array, streams: range, policy: int, offset: int) -> None:
+        """`offset` is what the numbers of the streams exceed the episodes' by."""
+        with self._lock:
+            self._offset = offset
+        try:
+            with self._watchdog.watching(self._player, offset):
+                self._gather(self._player.stints(parameters, streams, policy))
+        except EpisodeError as error:
+            error.stream = error.episode
+            error.episode -= offset
+            error.played = None if error.played is None else self._renumbered(error.played)
+            error.settings = self._variables.named(parameters)
+            raise
 
     def _probe(self, request: Probe) -> Probed:
         recording = self._store.recording(range(request.episodes)) if request.episodes else None
@@ -93,16 +110,12 @@ class SimulatorWorker:
         self._store.close()
 
     def _gather(self, stints: Iterable[Episodes]) -> None:
-        size = 0
-        due = time.monotonic() + _FLUSH_SECONDS
         for episodes in stints:
-            self._pending.append(episodes)
-            size += episodes.nbytes
-            if size > _FLUSH_BYTES or time.monotonic() > due:
+            self._pending.append(self._renumbered(episodes))
+            self._size += episodes.nbytes
+            if self._size > _FLUSH_BYTES or time.monotonic() > self._due:
                 with self._watchdog.paused():
                     self._flush()
-                size = 0
-                due = time.monotonic() + _FLUSH_SECONDS
 
     def _flush(self) -> None:
         with self._lock:
@@ -110,6 +123,8 @@ class SimulatorWorker:
                 self._write_pending()
             finally:
                 self._pending.clear()
+                self._size = 0
+                self._due = time.monotonic() + _FLUSH_SECONDS
 
     def _write_pending(self) -> None:
         if parts := self._pending[:]:
@@ -117,21 +132,22 @@ class SimulatorWorker:
             del self._pending[: len(parts)]
 
     def _write(self, episodes: Episodes) -> None:
-        self._store.add_episodes(self._renumbered(episodes), self._iteration)
+        self._store.add_episodes(episodes, self._iteration)
 
     def _renumbered(self, episodes: Episodes) -> Episodes:
         """From the numbers of their random streams to their own."""
-        return replace(episodes, numbers=episodes.numbers - self._offset) if self._offset else episodes
+        scenarios = episodes.numbers if self._shares_luck else None
+        return replace(episodes, numbers=episodes.numbers - self._offset, scenarios=scenarios)
 
     def _keep_flushing(self) -> None:
         saved = previous = None
         while not self._closed.wait(_HELD_UP_SECONDS):
-            episode = self._player.position[0]
+            episode = self._player.position[0] - self._offset
             if saved != episode == previous:
                 # What is not written stays pending, and the next flush meets the same fault or gets past it.
                 with self._lock, contextlib.suppress(IsacError):
                     self._write_pending()
                     if held := self._player.held_up():
-                        self._write(held)
+                        self._write(self._renumbered(held))
                     saved = episode
             previous = episode

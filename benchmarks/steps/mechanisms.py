@@ -18,6 +18,7 @@ WITHOUT = {
     "barrier": replace(DEFAULTS, barrier=0.0),
     "saturation": replace(DEFAULTS, saturation=math.inf),
     "levelling": replace(DEFAULTS, levelling=math.inf),
+    "softening": replace(DEFAULTS, brittle=0.0),
     "certainty": replace(DEFAULTS, certainty=False),
     "runaway": replace(DEFAULTS, runaway=0.0),
     "trials": replace(DEFAULTS, rejection=math.inf),

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.steps import judges
 from benchmarks.steps.twins import FUNCTIONS, twin
 from isac_dist.experiment import Experiment
-from isac_dist.learners.auto.learner import AutoLearner
+from isac_dist.learners.auto.dispatch import Auto
 from isac_dist.learners.auto.settings import DEFAULTS
 from isac_dist.learners.loop import LearningLoop
 from isac_dist.rollout.player import Player
@@ -28,7 +28,7 @@ class Point(NamedTuple):
 class TimedLoop(LearningLoop):
     def __init__(self, task, settings):
         super().__init__(task)
-        self.learner = AutoLearner(task, settings)
+        self.learner = Auto.for_task(task, settings)
         self.seconds = 0.0
 
     def update(self, new, policies):

@@ -8,7 +8,8 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import Episodes, Recording
-from isac_dist.core.errors import IsacError
+from isac_dist.core.errors import EpisodeError, IsacError, named_values
+from isac_dist.core.variables import Variables
 from isac_dist.experiment import Experiment
 from isac_dist.learners.catalogue import make_learner
 from isac_dist.options.config import new_run_options
@@ -76,7 +77,8 @@ def _findings(experiment: Experiment, watchdog: Watchdog) -> list[Finding]:
         episodes = Episodes.join(parts)
         some = episodes.decisions.part(np.linspace(0, episodes.steps - 1, _DECISIONS).astype(int))
         attempt("spaces", lambda: _spaces(experiment, episodes), "observations lie in their space")
-        recording = Recording(episodes, cut=episodes.numbers[-1:].tolist() if hurried.has_cut else ())
+        cut = episodes.numbers[-1:].tolist() if hurried.has_cut else ()
+        recording = Recording(episodes, cut, {0: parameters})
         attempt(
             "seeding",
             lambda: _seeding(player, experiment.problem, recording),
@@ -85,6 +87,12 @@ def _findings(experiment: Experiment, watchdog: Watchdog) -> list[Finding]:
     elif policy.pairs:
         some = policy.pairs
     else:
+        return findings
+    if policy.variables and not hurried.has_cut:
+        attempt(
+            "ranges", lambda: _ranges(player, policy.variables, parameters), "it plays at both ends of them"
+        )
+    if policy.rule(parameters):
         return findings
     attempt("probabilities", lambda: checks.total_fault(policy, parameters, some), "they sum to one")
     attempt(
@@ -100,6 +108,15 @@ def _play(player: Player, parameters: Array, parts: list[Episodes]) -> None:
         parts.append(part)
         if working_seconds() > deadline:
             break
+
+
+def _ranges(player: Player, variables: Variables, parameters: Array) -> str | None:
+    for ends in zip(*(column.ends for column in variables.columns), strict=True):
+        try:
+            player.play(np.append(ends, parameters[variables.size :]), range(1))
+        except EpisodeError as error:
+            return f"at {named_values(variables.named(ends))}: {error.cause}"
+    return None
 
 
 def _spaces(experiment: Experiment, episodes: Episodes) -> str | None:

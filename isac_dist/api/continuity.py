@@ -66,6 +66,12 @@ def source_facts(source: RunReader, experiment: Experiment) -> SourceFacts:
             raise InputError(
                 f"the source {source.name!r} has another {key.replace('_', ' ')} than this problem"
             )
+    if varied := record.description.get("varied"):
+        raise InputError(f"the source {source.name!r} is of several problems: its {varied[0]} varies")
+    if any(
+        record.options.get(key) != getattr(experiment.task.options, key) for key in ("minimize", "maximize")
+    ):
+        raise InputError(f"the source {source.name!r} has another objective")
     if not (episodes := source.missing(range(FIRST_CHECK))[0].start):
         raise InputError(f"the source {source.name!r} has no episodes, or its first ones were pruned")
     policy = record.options.get("policy")
@@ -123,7 +129,8 @@ def _difference(
     if not is_seeded:
         return _UNSEEDED if edited else None
     if edited or now["libraries"] == known["libraries"]:
-        return f"the simulator has changed: {first.difference}"
+        what = "the simulator or the rule" if task.policy.rule(parameters) else "the simulator"
+        return f"{what} has changed: {first.difference}"
     _log.warning("upgraded libraries give other random numbers, so the run will not repeat to the bit")
     return None
 

@@ -161,7 +161,7 @@ def _resume(
             )
         budget = budget or Budget(**record.budget)
         with consent.permitted(reader, CODE_OPTIONS, again, again.get("trust", False), vouched) as code:
-            experiment = Experiment.of(code.options, code.objects)
+            experiment = Experiment.of(code.options, code.objects, record.description)
             with closing(experiment.problem):
                 require_unchanged(
                     reader, experiment, again.get("allow_changes", False), placement.step_timeout

@@ -45,6 +45,12 @@ class Run(StoredRun):
         return np.array(self.summary()["parameters"])
 
     @property
+    def best(self) -> dict[str, Any]:
+        """The values of the varied keywords after the last update, by name. It is empty if none is varied."""
+        summary = self.summary()
+        return self.record().variables.keywords(summary["parameters"])
+
+    @property
     def options(self) -> dict[str, Any]:
         """The options that define the run, defaults included."""
         return vars(Options.from_json(self.record().options))
@@ -67,7 +73,9 @@ class Run(StoredRun):
     def history(self, last: int | None = None) -> list[HistoryRow]:
         """A row for each update, or for the `last` few."""
         with self.reader() as reader:
-            return [history_row(row) for row in (reader.history() if last is None else reader.latest(last))]
+            variables = reader.record().variables
+            rows = reader.history() if last is None else reader.latest(last)
+        return [history_row(row, variables) for row in rows]
 
     @documented
     def episodes(self, **filters: Unpack[EpisodeFilters]) -> "pa.Table":
@@ -101,6 +109,7 @@ class Run(StoredRun):
         with self.code("policy") as code:
             source = code.source("policy")
             is_elsewhere = source != record.options["policy"]
+            spec, ranges = record.options["policy"], record.options.get("vary")
             return TrainedPolicy(
-                record.options["policy"], record.description, parameters, source if is_elsewhere else None
+                spec, record.description, parameters, source if is_elsewhere else None, ranges
             )

@@ -51,7 +51,7 @@ Name = Annotated[str, typer.Argument(help="The run's name.", metavar="NAME")]
 Problem = Annotated[
     str | None,
     typer.Argument(
-        help="queue, gridworld, inventory, lqr, a Gymnasium id, file.py:name or module:name.",
+        help="file.py:name, module:name, a Gymnasium id, queue, gridworld, inventory or lqr.",
         metavar="PROBLEM",
         show_default=False,
     ),

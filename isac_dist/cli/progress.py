@@ -9,7 +9,10 @@ from rich import progress as bars
 from rich.console import Console
 
 from isac_dist.actors.loop.progress import Listener, Progress
+from isac_dist.cli.output import cell
 from isac_dist.cli.summary import estimate_text
+from isac_dist.core.errors import named_values
+from isac_dist.core.variables import Variables
 from isac_dist.evaluation.summary import history_row
 
 _LOG_SECONDS = 5.0
@@ -55,8 +58,9 @@ def _line(progress: Progress) -> str:
         parts = [
             f"iteration {latest.iteration:,}",
             *parts,
-            estimate_text(history_row(latest), progress.costs),
+            estimate_text(history_row(latest, Variables(None)), progress.costs),
+            cell(named_values(progress.best)),
         ]
     if progress.failures:
         parts.insert(2 if latest else 1, f"{progress.failures:,} failed")
-    return "; ".join(filter(None, [progress.doing, ", ".join(parts)]))
+    return "; ".join(filter(None, [progress.doing, ", ".join(filter(None, parts))]))

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from isac_dist.cli.output import cell, print_json, print_table
-from isac_dist.core.results import Estimate, Evaluation, Summary, Value
+from isac_dist.core.errors import named_values
+from isac_dist.core.results import Estimate, Evaluation, HistoryRow, Summary, Value
 
 if TYPE_CHECKING:
     from isac_dist.api.run import Run
@@ -22,15 +23,16 @@ def print_runs(runs: list[Summary], as_json: bool) -> None:
 def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
     summary = run.summary()
     if as_json:
-        keys = "name status parameters episodes steps failures value fresh finished repeatable"
+        keys = "name status best parameters episodes steps failures value fresh finished repeatable"
         shown = {key: value for key in keys.split() if (value := summary.get(key)) is not None}
         print_json(shown | {"history": run.history()})
         return
     costs = summary["costs"]
     if recent and (rows := run.history(recent)):
-        columns = ("iteration", "episodes", "steps", "parameters")
+        columns = ("iteration", "episodes", "steps")
         print_table(
-            [*columns, "estimate"], ([*map(row.get, columns), estimate_text(row, costs)] for row in rows)
+            [*columns, "best" if "best" in summary else "parameters", "estimate"],
+            ([*map(row.get, columns), _result(row), estimate_text(row, costs)] for row in rows),
         )
         print()
     print(
@@ -39,7 +41,7 @@ def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
     lines = {
         "spent": "{iteration:,} iterations, {episodes:,} episodes, {steps:,} steps".format(**summary),
         "failures": _failures_text(summary),
-        "parameters": cell(summary["parameters"]),
+        "best" if "best" in summary else "parameters": cell(_result(summary)),
         **_value_lines(summary),
         **_exact_lines(summary),
         "stopped": summary["finished"],
@@ -66,7 +68,7 @@ def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None
     checked = "fresh" in answers[0]
     print_table(
         [
-            "parameters",
+            "settings" if "settings" in answers[0] else "parameters",
             "cost" if costs else "reward",
             "±",
             *["fresh", "±"] * checked,
@@ -76,7 +78,7 @@ def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None
         ],
         (
             [
-                row["parameters"],
+                named_values(row["settings"]) if "settings" in row else row["parameters"],
                 *value_cells(row),
                 *(value_cells(row["fresh"]) if checked else ()),
                 round(row["ess"]),
@@ -94,6 +96,10 @@ def estimate_text(row: Estimate, costs: bool) -> str:
         return ""
     margin = cell(_margin(*row["interval"])) or "?"
     return f"{amount(estimate, costs)} ± {margin}" + " (unreliable)" * (not row["reliable"])
+
+
+def _result(row: HistoryRow) -> str | list[float]:
+    return named_values(row["best"]) if "best" in row else row["parameters"]
 
 
 def _failures_text(summary: Summary) -> str:

@@ -11,6 +11,14 @@ SpaceDescription = dict[str, Any]
 """A Gymnasium space as JSON. `Space` reads it."""
 
 
+class ModelFacts(TypedDict):
+    """What a model's trial replication showed."""
+
+    example: Any
+    """Of its observations, as `examples` writes it. None for a black box."""
+    is_masked: bool
+
+
 class ProblemFacts(TypedDict):
     """What must hold of the problem for as long as the run lives."""
 
@@ -21,6 +29,7 @@ class ProblemFacts(TypedDict):
     """The probability of each discrete first observation, if the simulator states it."""
     first_action: list[float] | None
     """The probability of each first action, if the simulator chooses it."""
+    model: NotRequired[ModelFacts]
 
 
 class Provenance(TypedDict, total=False):
@@ -54,6 +63,8 @@ class Description(ProblemFacts, Provenance, Findings):
     costs: bool
     optimum: Optimum | None
     fingerprint: NotRequired[dict[str, str]]
+    varied: NotRequired[list[str]]
+    """The simulator's keywords that differ among the episodes."""
     source: NotRequired[SourceFacts]
     last_observations: NotRequired[bool]
     """False for a log that lacks the observation after each episode's last step."""

@@ -1,7 +1,7 @@
 """Whole episodes as columns: the one form in which they are simulated, stored and learned from."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from isac_dist.core.arrays import Array, offsets_of, run_sums, stretches
 
 MAX_EPISODE_STEPS = 1_000_000
+MAX_METRICS = 1000
 FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
 FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
 ATTEMPT_STRIDE = 10**13  # A skipped episode is played again on the random numbers of the one this far on.
@@ -60,6 +61,10 @@ class Episodes:
     rewards: Array
     log_probs: Array
     masks: Array
+    metrics: Mapping[str, Array] = field(default_factory=dict)
+    """A number a step, under each name that any of the steps recorded."""
+    scenarios: Array | None = None
+    """Where policies are compared on common random numbers: the number of each episode's random streams."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -74,7 +79,16 @@ class Episodes:
 
     @property
     def nbytes(self) -> int:
-        return sum(getattr(self, name).nbytes for name in PER_EPISODE + PER_STEP)
+        metrics = len(self.metrics) * self.rewards.nbytes
+        return int(sum(getattr(self, name).nbytes for name in PER_EPISODE + PER_STEP) + metrics)
+
+    @property
+    def streams(self) -> Array:
+        """Episodes with equal numbers here had the same luck."""
+        return self.numbers if self.scenarios is None else self.scenarios
+
+    def metric(self, name: str) -> Array:
+        return self.metrics[name] if name in self.metrics else np.zeros(self.steps)
 
     @cached_property
     def decisions(self) -> Decisions:
@@ -101,9 +115,22 @@ class Episodes:
 
     def part(self, start: int, stop: int) -> Episodes:
         """The episodes at places start to stop, as views."""
-        steps = slice(self.offsets[start], self.offsets[stop])
-        columns = {name: getattr(self, name)[start:stop] for name in PER_EPISODE}
-        return Episodes(**columns, **{name: getattr(self, name)[steps] for name in PER_STEP})
+        return self._rows(slice(start, stop), slice(self.offsets[start], self.offsets[stop]))
+
+    def chosen(self, places: Array) -> Episodes:
+        return self._rows(places, self.steps_of(places)[0])
+
+    def first_steps(self, count: int) -> Episodes:
+        """With only so many rows of steps. The caller mends the last episode."""
+        return self._rows(slice(None), slice(count))
+
+    def _rows(self, episodes: slice | Array, steps: slice | Array) -> Episodes:
+        return Episodes(
+            **{name: getattr(self, name)[episodes] for name in PER_EPISODE},
+            **{name: getattr(self, name)[steps] for name in PER_STEP},
+            metrics={name: values[steps] for name, values in self.metrics.items()},
+            scenarios=None if self.scenarios is None else self.scenarios[episodes],
+        )
 
     def steps_of(self, places: Array) -> tuple[Array, Array]:
         """The places of these episodes' steps, and the episodes' offsets among those."""
@@ -131,6 +158,10 @@ class Episodes:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_EPISODE + PER_STEP
         }
+        names = dict.fromkeys(name for part in parts for name in part.metrics)
+        columns["metrics"] = {name: np.concatenate([part.metric(name) for part in parts]) for name in names}
+        if any(part.scenarios is not None for part in parts):
+            columns["scenarios"] = np.concatenate([part.streams for part in parts])
         return Episodes(**columns)
 
 
@@ -140,3 +171,5 @@ class Recording(NamedTuple):
     episodes: Episodes
     cut: Container[int] = ()
     """The numbers of those that the simulator did not end. Their last steps are not compared."""
+    policies: Mapping[int, Array] = {}
+    """The parameters of their versions. A replay needs those of a rule, and the simulator's keywords."""

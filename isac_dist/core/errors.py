@@ -5,7 +5,7 @@ import functools
 import os
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,10 @@ class EpisodeError(IsacError):
 
     played: Episodes | None = None
     """The episode up to and including the step that failed, whose reward is 0. None if it took no action."""
+    stream: int | None = None
+    """The number of its random streams, if that is known."""
+    settings: Mapping[str, object] = {}
+    """The values of the varied keywords that it was played at."""
 
     def __init__(self, episode: int, cause: str, transient: bool = False) -> None:
         super().__init__(episode, cause, transient)
@@ -60,7 +64,8 @@ class EpisodeError(IsacError):
         self.advice = ""
 
     def __str__(self) -> str:
-        return f"episode {self.episode} failed: {self.cause.rstrip('.')}. {self.advice}".strip()
+        where = scrub(f" at {named_values(self.settings)}") if self.settings else ""
+        return f"episode {self.episode} failed{where}: {self.cause.rstrip('.')}. {self.advice}".strip()
 
 
 class Interrupted(KeyboardInterrupt):
@@ -69,6 +74,17 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, name: str) -> None:
         super().__init__(f"the run {name!r} was interrupted; resume({name!r}) continues it")
         self.name = name
+
+
+def named_values(values: Mapping[str, object]) -> str:
+    """As `--at` and `--initial` take them, with numbers to six digits."""
+
+    def text(value: object) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(text, value))}]"
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    return ", ".join(f"{name}={text(value)}" for name, value in values.items())
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

@@ -15,6 +15,8 @@ from typing import Any
 
 from isac_dist.core.errors import EpisodeError, InputError, describe, is_library, nearest
 
+ANY_KEYWORD = "**"
+
 _REFERENCE = re.compile(
     r"(?P<file>.+\.py)(:(?P<name>.*))?|(?P<module>[\w.]+):(?P<attribute>[^\W\d][\w./-]*|[\w./-]+-v\d+)"
 )
@@ -85,11 +87,24 @@ def resolve(reference: str) -> Any:
     return getattr(module, name)
 
 
-def takes(function: Any, name: str) -> bool:
-    """Whether it has such a parameter. Its annotations, which may name what was never imported, stay text."""
+def signature_of(function: Any) -> inspect.Signature:
+    """Its annotations, which may name what was never imported, stay text."""
     if not callable(function):
         raise InputError(f"expected a function, not a {type(function).__name__}")
-    return name in inspect.signature(function, annotation_format=Format.STRING).parameters
+    return inspect.signature(function, annotation_format=Format.STRING)
+
+
+def takes(function: Any, name: str) -> bool:
+    return name in signature_of(function).parameters
+
+
+def keywords_of(function: Any, after: int = 0) -> dict[str, Any]:
+    """The default of each parameter that can be named, `after` the first few. ANY_KEYWORD stands for **."""
+    return {
+        ANY_KEYWORD if parameter.kind is parameter.VAR_KEYWORD else parameter.name: parameter.default
+        for parameter in list(signature_of(function).parameters.values())[after:]
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL)
+    }
 
 
 def source_files(values: Iterable[Any]) -> list[Path]:

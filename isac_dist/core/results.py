@@ -3,7 +3,7 @@
 Every value is a reward, so higher is better. A number that cannot be known is None.
 """
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Estimator = Literal["is", "wis", "pdis", "wpdis", "isac", "direct", "dr", "wdr"]
 
@@ -38,8 +38,10 @@ class FreshValue(Value):
 class Evaluation(Value):
     """The answer of `evaluate` for one policy."""
 
-    estimator: Estimator
+    estimator: Estimator | Literal["surrogate"]
     parameters: list[float]
+    settings: NotRequired[dict[str, Any]]
+    """Those of a rule or a simulator, by name."""
     fresh: NotRequired[FreshValue]
 
 
@@ -61,6 +63,8 @@ class HistoryRow(Estimate):
     episodes: int
     steps: int
     parameters: list[float]
+    best: NotRequired[dict[str, Any]]
+    """The values of the varied keywords, by name."""
 
 
 class Optimum(TypedDict):

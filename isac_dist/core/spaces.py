@@ -136,7 +136,7 @@ class Space:
                 raise InputError(f"{what} {value!r:.100} does not have the form of its space") from None
         return row
 
-    def writer(self, rows: Array) -> Callable[[int, Any], None]:
+    def writer(self, rows: Array, what: str = "the observation") -> Callable[[int, Any], None]:
         """`write(i, value)` sets row i to `flatten(value)`, by a short way if it needs no check."""
         flatten = self.flatten
         shape = (self.width,) if self.flat else None
@@ -153,7 +153,7 @@ class Space:
             ):
                 rows[i] = value
             else:
-                rows[i] = flatten(value)
+                rows[i] = flatten(value, what)
 
         return write
 

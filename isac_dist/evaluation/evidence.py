@@ -22,6 +22,7 @@ from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 
 MAX_SAMPLE_BYTES = 2**32
 BACKGROUND_STEPS = 500_000  # More would add to the time, and little to a critic.
+FITTED = "the policy was fitted to these episodes, which flatter it; --fresh plays new ones"
 _VERIFIED_EPISODES = 32
 
 _log = logging.getLogger(__name__)

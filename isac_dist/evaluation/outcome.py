@@ -5,16 +5,16 @@ from typing import cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.core.results import FreshValue, Outcome, Value
 from isac_dist.evaluation.evidence import Evidence, caveat
+from isac_dist.evaluation.judging import Judge
+from isac_dist.evaluation.settings import SettingsEvidence
 from isac_dist.experiment import Experiment
 from isac_dist.learners.catalogue import algorithm
-from isac_dist.offpolicy.sample import Sample, Source
 from isac_dist.offpolicy.step_mixture import Behaviours
 from isac_dist.offpolicy.value.answer import Answer
-from isac_dist.offpolicy.value.evaluator import Evaluator
+from isac_dist.policies.rules import Rule
 from isac_dist.problems.fingerprint import fingerprint
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration, RunRecord
@@ -38,35 +38,28 @@ def _values(reader: RunReader, record: RunRecord, experiment: Experiment, check:
     latest = next(iter(reader.latest()), None)
     if algorithm(options.algorithm).learns_values:
         return {"value": _learned(latest).doubted(caveat(reader, record)).as_json()}
-    evidence = Evidence(reader, record, experiment.task.policy, Behaviours())
     parameters = np.array(latest.parameters if latest else options.initial)
     is_fitted = latest is not None and algorithm(options.algorithm).optimises
-    if latest and is_fitted:
-        judging = evidence.source(reader.chunks(check))
-        background = evidence.source(reader.chunks(evidence.recent(latest))) if judging else []
-    else:
-        judging = evidence.source(reader.chunks(evidence.recent(latest) if latest else range(FIRST_CHECK)))
-        background = []
+    family = experiment.task.policy
+    evidence = Evidence(reader, record, None if isinstance(family, Rule) else family, Behaviours())
+    judged = check if is_fitted else evidence.recent(latest) if latest else range(FIRST_CHECK)
+    episodes, steps = reader.totals(judged)
     answer = Answer.unknown(_UNCHECKED if latest else "the run has stored no episode")
-    if judging:
-        answer = _judged(evidence, parameters, judging, background).doubted(caveat(reader, record))
-    value: Value = {
-        **answer.as_json(),
-        "episodes": sum(len(source.episodes) for source in judging),
-        "steps": sum(source.episodes.steps for source in judging),
-    }
+    with threadpool_limits(1):  # The number of threads changes how BLAS rounds.
+        if episodes and options.vary:
+            answer = SettingsEvidence([reader], options).own(parameters) or answer
+        elif episodes:
+            judging = evidence.source(reader.chunks(judged))
+            background = (
+                evidence.source(reader.chunks(evidence.recent(latest))) if latest and is_fitted else []
+            )
+            judge = Judge(judging, background, record.description, options.gamma, family, options.objective)
+            answer = judge.answer(parameters)
+    value: Value = {**answer.doubted(caveat(reader, record)).as_json(), "episodes": episodes, "steps": steps}
     found: Outcome = {"value": value, "exact": experiment.exact_value(parameters)}
     if is_fitted and options.fresh != 0:
         found["fresh"] = cast(FreshValue, {**value, "estimate": value["value"]})
     return found
-
-
-def _judged(evidence: Evidence, parameters: Array, judging: list[Source], background: list[Source]) -> Answer:
-    record = evidence.record
-    assert evidence.family
-    with threadpool_limits(1):  # The number of threads changes how BLAS rounds.
-        sample = Sample(judging, record.description, record.options["gamma"])
-        return Evaluator(sample, evidence.family, background=background).answer(parameters)
 
 
 def _learned(update: Iteration | None) -> Answer:

@@ -10,14 +10,15 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.episodes import FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
-from isac_dist.evaluation.evidence import Evidence, caveat
+from isac_dist.core.objective import Objective
+from isac_dist.evaluation.evidence import FITTED, Evidence, caveat
 from isac_dist.evaluation.sameness import as_in
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
+from isac_dist.options.settings import Options
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 
-_FITTED = "the policy was fitted to these episodes, which flatter it; --fresh plays new ones"
 _PRINTED = 1e-5  # Parameters that were copied from the screen are this near the stored ones.
 
 Fit = tuple[Iteration | None, ...]
@@ -43,6 +44,10 @@ class PooledRuns:
     def caveat(self) -> str | None:
         """Why no value from these runs can be believed, if there is a reason."""
         return next(filter(None, (caveat(run.reader, run.record) for run in self.runs)), None)
+
+    @functools.cached_property
+    def objective(self) -> Objective | None:
+        return Options.from_json(self.runs[0].record.options).objective
 
     def gamma(self) -> float:
         gammas = {run.record.options.get("gamma", 1.0) for run in self.runs}
@@ -77,9 +82,12 @@ class PooledRuns:
                 background += run.source(run.reader.chunks(run.recent(update)), judging + background)
             if not fitted and not next(run.reader.chunks(ALL_EPISODES), None):
                 raise InputError(f"the run {run.record.name!r} has no stored steps")
+        if varied := [name for run in self.runs for name in run.record.description.get("varied", ())]:
+            reason = f"the simulator's {varied[0]} differs among the episodes, so they are not of one problem"
+            return Split(judging or background, [], reason)
         if judging:
             return Split(judging, background, self.caveat)
-        return Split(background, [], _FITTED)
+        return Split(background, [], FITTED)
 
     def _unfitted(self, run: Evidence, fitted: int) -> Iterator[Episodes]:
         """Those after the first `fitted`. A check counts as played at the update that it checks."""

@@ -86,6 +86,9 @@ def _difference(one: RunRecord, other: RunRecord, allow_changes: bool) -> str | 
         facts = {
             key: record.description.get(key) for key in (*_SPACES, "time_limit", "starts", "first_action")
         }
+        facts |= {key: record.options.get(key) for key in ("vary", "minimize", "maximize")}
+        if facts["vary"]:  # The varied numbers mean something else in another rule.
+            facts["policy"] = record.options["policy"]
         return {"problem": record.problem, "arg": record.options.get("arg") or {}, **facts}
 
     for key, value in identity(one).items():

@@ -3,14 +3,15 @@
 from typing import cast
 
 from isac_dist.core.results import HistoryRow, Summary, Value
+from isac_dist.core.variables import Variables
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration, RunRecord
 
 
-def history_row(row: Iteration) -> HistoryRow:
+def history_row(row: Iteration, variables: Variables) -> HistoryRow:
     """Without times, so that the histories of two runs with one seed are equal."""
-    return {
+    shown: HistoryRow = {
         "iteration": row.iteration,
         "episodes": row.episodes,
         "steps": row.steps,
@@ -22,6 +23,9 @@ def history_row(row: Iteration) -> HistoryRow:
         "reliable": row.doubt is None,
         "doubt": row.doubt,
     }
+    if variables:
+        shown["best"] = variables.named(row.parameters)
+    return shown
 
 
 def summarise(reader: RunReader, record: RunRecord) -> Summary:
@@ -44,8 +48,10 @@ def summarise(reader: RunReader, record: RunRecord) -> Summary:
         "repeatable": record.description.get("repeatable"),
         "optimum": record.description["optimum"],
     }
+    if variables := record.variables:
+        summary["best"] = variables.named(summary["parameters"])
     if latest:
-        summary.update(cast(Summary, history_row(latest)))
+        summary.update(cast(Summary, history_row(latest, variables)))
     if not record.options.get("source"):
         summary["episodes"], summary["steps"] = reader.spent()
     if value := record.outcome.get("value"):  # It stands in for the last estimate, so that there is only one.

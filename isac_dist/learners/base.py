@@ -32,15 +32,17 @@ class Task(NamedTuple):
     stated_starts: Array | None
     objects: Mapping[str, Any]
     """The options that were passed as objects."""
+    states_ends: bool = True
+    """Whether the simulator says which episodes were only cut off. A model cannot."""
 
     @classmethod
     def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> Task:
         for key in CODE_OPTIONS - {"problem", *objects}:
             if is_object_label(label := getattr(options, key)):
                 raise InputError(f"{key} was the object {label}; pass it again, in Python, as {key}=")
-        policy = make_policy(objects.get("policy", options.policy), description)
+        policy = make_policy(objects.get("policy", options.policy), description, options.vary)
         starts = None if description["starts"] is None else np.array(description["starts"])
-        return cls(options, policy, description["time_limit"], starts, objects)
+        return cls(options, policy, description["time_limit"], starts, objects, "model" not in description)
 
     def given(self, option: str) -> Any:
         """The object that was passed for an option, or else its stored value."""
@@ -76,6 +78,10 @@ class Learner(ABC):
     @abstractmethod
     def __init__(self, task: Task) -> None:
         """Raises an InputError for options that it cannot use."""
+
+    @classmethod
+    def for_task(cls, task: Task) -> Learner:
+        return cls(task)
 
     @staticmethod
     @abstractmethod

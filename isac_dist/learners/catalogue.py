@@ -23,15 +23,17 @@ class Algorithm(NamedTuple):
     """The option that holds the parameters of its policies, if it changes none."""
     has_isac_critic: bool = False
     """Whether the estimator isac takes this run's features and λ, so that the two agree."""
+    varies: bool = False
+    """Whether it takes `--vary`."""
 
 
 DEFAULT_ALGORITHM = "auto"
 ALGORITHMS = {
-    "auto": Algorithm("auto.learner:AutoLearner", optimises=True),
+    "auto": Algorithm("auto.dispatch:Auto", optimises=True, varies=True),
     "isac": Algorithm("gradient.learner:IsacLearner", optimises=True, has_isac_critic=True),
     "is": Algorithm("gradient.learner:GradientLearner", optimises=True),
     "td": Algorithm("td.learner:TdLearner", learns_values=True, fixed_policies="target"),
-    "collect": Algorithm("collect:Collector", fixed_policies="behaviour"),
+    "collect": Algorithm("collect:Collector", fixed_policies="behaviour", varies=True),
 }
 
 
@@ -48,4 +50,4 @@ def learner_class(name: str | None) -> type[Learner]:
 
 
 def make_learner(task: Task) -> Learner:
-    return learner_class(task.options.algorithm)(task)
+    return learner_class(task.options.algorithm).for_task(task)

@@ -26,7 +26,7 @@ class Collector(Learner):
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
-        given = task.options.behaviour or [task.policy.initial(task.options.seed).tolist()]
+        given: Any = task.options.behaviour or [task.options.initial]
         behaviour = task.policy.checked_many(given, "parameters")
         batch = task.options.batch or len(behaviour) * max(_BATCH // len(behaviour), 1)
         return {

@@ -5,7 +5,9 @@ make thousands of runs, take them in memory, with the same results.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from isac_dist.core.arrays import Array
@@ -17,7 +19,7 @@ from isac_dist.offpolicy.window import Window
 from isac_dist.policies.base import Policy
 
 Play = Callable[[Array, range, int], Episodes]
-"""From parameters, the numbers of episodes, and the policy's version."""
+"""From parameters, the numbers of episodes' random streams, and the policy's version."""
 
 
 class LearningLoop:
@@ -26,7 +28,9 @@ class LearningLoop:
         assert task.options.window
         self.learner = make_learner(task)
         self.state = self.learner.init()
-        self.window = Window(behaviour_family or task.policy, task.options.window)
+        objective = task.options.objective
+        metrics = objective.names if objective and not objective.is_linear else []
+        self.window = Window(behaviour_family or task.policy, task.options.window, metrics)
         self.threads = ThreadpoolController()
 
     def update(self, new: Episodes, policies: Mapping[int, Array]) -> Diagnostics:
@@ -44,6 +48,11 @@ class LearningLoop:
             batch = batch.followed_by(plan)
             if plan.policies is not None:
                 policies = dict(enumerate(plan.policies, batch.first_policy))
-            shares = batch.shares(batch.numbers)
-            new = Episodes.join([play(policies[version], numbers, version) for version, numbers in shares])
+            parts = []
+            for version, numbers in batch.shares(batch.numbers):
+                first = batch.stream(numbers.start)
+                part = play(policies[version], range(first, first + len(numbers)), version)
+                scenarios = None if batch.scenario is None else part.numbers
+                parts.append(replace(part, numbers=np.array(numbers), scenarios=scenarios))
+            new = Episodes.join(parts)
             yield new, self.update(new, policies)

@@ -11,9 +11,11 @@ from isac_dist.core.errors import InputError
 from isac_dist.options.definitions import checked
 from isac_dist.options.keywords import OptimizeOptions
 from isac_dist.options.parsing import arguments
+from isac_dist.options.ranges import ranges
 from isac_dist.options.settings import CODE_OPTIONS
 
 MAX_BYTES = 2**24
+_OBJECTIVES = {"minimize", "maximize"}
 
 
 def new_run_options(problem: object, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,6 +34,10 @@ def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
     from_file = read_config(options.pop("config"))
     if isinstance(from_file.get("arg"), dict | list) and "arg" in options:
         options["arg"] = arguments(from_file["arg"]) | arguments(options["arg"])
+    if "vary" in from_file and "vary" in options:
+        options["vary"] = ranges(from_file["vary"]) | ranges(options["vary"])
+    if options.keys() & _OBJECTIVES:
+        from_file = {key: value for key, value in from_file.items() if key not in _OBJECTIVES}
     return from_file | options
 
 
@@ -56,8 +62,20 @@ def read_config(file: str | os.PathLike[str]) -> dict[str, Any]:
             raise InputError(f"{path} gives the option {written!r} twice")
         if key in ("name", "store") and not isinstance(value, str):
             raise InputError(f"in {path}, {key} must be text in quotes")
+        if key == "vary" and isinstance(value, dict):
+            _require_no_pairs(value, path)
         options[key] = _anchored(key, value, path.parent)
     return options
+
+
+def _require_no_pairs(varied: Mapping[str, Any], path: Path) -> None:
+    """TOML has no tuples, by which Python tells a range from two choices."""
+    for name, spec in varied.items():
+        if isinstance(spec, list) and len(spec) == 2 and {type(end) for end in spec} <= {int, float}:
+            low, high = spec
+            raise InputError(
+                f'in {path}, write {name} = "{low}..{high}" for a range, or "{low},{high}" for a choice'
+            )
 
 
 def _anchored(key: str, value: Any, folder: Path) -> Any:

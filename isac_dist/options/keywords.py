@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Protocol, TypedDict
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from isac_dist.core.results import Estimator
-from isac_dist.options import parsing
+from isac_dist.options import parsing, ranges
 from isac_dist.options.parsing import Form
 
 MAX_WORKERS = 10_000
@@ -83,7 +83,15 @@ class SharedOptions(TypedDict, total=False):
     arg: Arguments
     """Keywords for the simulator."""
     policy: Code
-    """flexible, tabular, softmax, gaussian, network[:SIZES], threshold, or yours. Default: by the spaces."""
+    """Your rule or policy, or flexible, tabular, softmax, gaussian, network[:SIZES] or threshold."""
+    vary: Annotated[
+        Mapping[str, Any] | Sequence[str] | None, Form("NAME=LOW..HIGH", ranges.ranges, repeats=True)
+    ]
+    """A keyword of the rule or the simulator to optimise: s=0..150, rate=0.5..2.0 or order=fifo,shortest."""
+    minimize: Annotated[str | None, MinLen(1)]
+    """Arithmetic on metrics, such as "held + 64 * orders". Default: cost, if there is no reward."""
+    maximize: Annotated[str | None, MinLen(1)]
+    """Likewise. Default: reward."""
     seed: Annotated[int | None, Ge(0), Lt(2**64)]
     """The same seed gives the same run. Default: 0."""
     batch: Annotated[int | None, Ge(1), Le(10**7)]
@@ -105,8 +113,8 @@ class DefiningOptions(SharedOptions, total=False):
     """The learner, such as auto (the default), isac, is or td."""
     features: Code
     """isac and td: the critic's. polynomial, one-hot, tiles, radial, fourier, or your own."""
-    initial: Vector
-    """The first parameters: numbers, or a .npy file."""
+    initial: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.start)]
+    """Where to start: values by name, as in s=25,S=90; or all the parameters, as numbers or a .npy file."""
     step_size: Positive
     """A fixed gradient step."""
     lambda_: Fraction
@@ -180,6 +188,11 @@ class ResumeOptions(BudgetOptions, PlacementOptions, StoredCodeOptions, total=Fa
 class EvaluateOptions(TimeoutOption, StoredCodeOptions, total=False):
     policy: Code
     """The family of the policies to evaluate. Default: the first run's."""
+    at: Annotated[
+        Mapping[str, Any] | Sequence[Mapping[str, Any] | str] | None,
+        Form("VALUES", ranges.several_values, repeats=True),
+    ]
+    """Values by name, as in s=25,S=90. Those that are left out are the run's result."""
     estimator: Estimator | None
     """Default: wdr."""
     window: Count

@@ -53,7 +53,7 @@ def vectors(given: Any) -> list[list[float]]:
 
 
 def arguments(given: Any) -> dict[str, Any]:
-    """A mapping, or a list of KEY=VALUE in which a value is a Python literal, true, false or else text."""
+    """A mapping, or a list of KEY=VALUE in which each value is a `literal`."""
     if isinstance(given, Mapping) and all(isinstance(key, str) for key in given):
         return dict(given)
     if not isinstance(given, list | tuple):
@@ -63,11 +63,16 @@ def arguments(given: Any) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in str(item).partition("="))
         if not equals or not key:
             raise InputError("each must be KEY=VALUE")
-        try:
-            parsed[key] = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-        except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
-            parsed[key] = text
+        parsed[key] = literal(text)
     return parsed
+
+
+def literal(text: str) -> Any:
+    """A Python literal, true, false, or else the text itself."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
+    except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
+        return text
 
 
 def paths(given: Any) -> list[str]:

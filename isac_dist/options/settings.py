@@ -5,12 +5,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from isac_dist.core import literals, passwords
 from isac_dist.core.errors import InputError
 from isac_dist.options.definitions import checked, options_in
 from isac_dist.options.keywords import BudgetOptions, DefiningOptions, Method, PlacementOptions, SharedOptions
+
+if TYPE_CHECKING:
+    from isac_dist.core.objective import Objective
 
 CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
 """Those that may name users' code, or be objects."""
@@ -26,8 +29,12 @@ class Options:
     arg: dict[str, Any] = field(default_factory=dict)
     algorithm: str | None = None
     policy: str | None = None
+    vary: dict[str, dict[str, Any]] | None = None
+    minimize: str | None = None
+    maximize: str | None = None
     features: str | None = None
-    initial: list[float] | None = None
+    initial: list[float] | dict[str, Any] | None = None
+    """A store holds numbers, never names."""
     seed: int = 0
     batch: int | None = None
     window: int | None = None
@@ -58,7 +65,16 @@ class Options:
                 raise InputError(f"{key} cannot be {given[key]!r}: it must be text")
         options = cls(given["problem"], **checked(DefiningOptions, {**given, "problem": None}))
         passwords.note(options.arg)
+        if options.minimize and options.maximize:
+            raise InputError("give --minimize or --maximize, not both; subtract one from the other")
         return options
+
+    @property
+    def objective(self) -> Objective | None:
+        from isac_dist.core.objective import Objective
+
+        text = self.minimize or self.maximize
+        return Objective(text, bool(self.minimize)) if text else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A worker gets its options by pickle, and must keep their passwords out of its messages too."""

@@ -13,6 +13,7 @@ from isac_dist.core.episodes import Decisions
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space
 from isac_dist.core.streams import uniform
+from isac_dist.core.variables import Variables
 
 # Up to this many observation-action pairs, a policy is evaluated once on all of them and then looked up.
 MAX_PAIRS = 16_384
@@ -78,6 +79,8 @@ class Policy(ABC):
     """Whether all parameters have one scale, whatever the observations' units."""
     first_action: Array | None = None
     """The probabilities with which the simulator chooses each episode's first action, if it does."""
+    variables = Variables(None)
+    """The keywords that the first parameters stand for."""
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self.observation_space = observation_space
@@ -100,6 +103,10 @@ class Policy(ABC):
     def initial(self, seed: int) -> Array:
         return np.zeros(self.size)
 
+    def rule(self, parameters: Array) -> Callable[[Any], Any] | None:
+        """A user's deterministic function, which takes observations just as the simulator gives them."""
+        return None
+
     def calibrated(self, parameters: Array, observations: Array) -> Array:
         """Parameters of the same policy that suit observations like these better as a start."""
         return parameters
@@ -114,7 +121,12 @@ class Policy(ABC):
 
     def draws(self, parameters: Array, observations: Array, masks: Array, rng: np.random.Generator) -> Array:
         """An action for each observation."""
-        function, arguments, compilable = self.direct_sampler(parameters)
+        return self._sampled(self.direct_sampler(parameters), observations, masks, rng)
+
+    def _sampled(
+        self, sampler: Sampler, observations: Array, masks: Array, rng: np.random.Generator
+    ) -> Array:
+        function, arguments, compilable = sampler
         actions = np.zeros((len(observations), self.action_space.width), self.action_space.dtype)
         stream = rng.integers(2**64, size=1, dtype=np.uint64)
         sample_all = Sampler(_for_each_row(function), arguments, compilable).callable()
@@ -161,12 +173,14 @@ class Policy(ABC):
         vector = np.array(parameters, float).ravel()
         if len(vector) != self.size:
             raise InputError(f"{what} has {len(vector)} numbers, but the policy takes {self.size}")
+        for column, number in zip(self.variables.columns, vector.tolist(), strict=False):
+            column.checked(number)
         return vector
 
     def checked_many(self, vectors: list[list[float]], what: str) -> Array:
         """[policies, size]. Where a policy has one parameter, every number is a policy."""
         if self.size == 1:
-            return np.concatenate(vectors).reshape(-1, 1)
+            vectors = np.concatenate(vectors).reshape(-1, 1).tolist()
         return np.array([self.checked(vector, what) for vector in vectors])
 
     @cached_property

@@ -11,6 +11,8 @@ from isac_dist.core.errors import InputError
 from isac_dist.core.monomials import MAX_TERMS, Terms, categories, make_terms, products, unscaled_terms
 from isac_dist.core.references import is_object_label, is_reference, resolve
 from isac_dist.core.spaces import Space
+from isac_dist.core.variables import Ranges, Variables
+from isac_dist.policies.adaptive import Adaptive, with_settings
 from isac_dist.policies.base import Policy
 from isac_dist.policies.composed import ComposedPolicy
 from isac_dist.policies.custom import CustomFamily
@@ -21,8 +23,10 @@ from isac_dist.policies.given import GivenFirstAction
 from isac_dist.policies.mixed import Mixed
 from isac_dist.policies.multilayer import Multilayer
 from isac_dist.policies.networks import Linear, Table, Threshold
+from isac_dist.policies.rules import NO_POLICY, Rule, is_rule, no_decision
 
 MAX_PARAMETERS = 1_000_000
+_ADAPTABLE = ("flexible", "network", "softmax", "gaussian")  # They can take more numbers as inputs.
 
 
 def plainest_policy(observations: Space, actions: Space) -> str:
@@ -40,18 +44,38 @@ def is_built_in(spec: str) -> bool:
     return not (is_object_label(spec) or is_reference(spec)) or spec.partition(":")[0].lower() in BUILT_IN
 
 
-def make_policy(source: Any, description: ProblemFacts) -> Policy:
-    """From a built-in name, a reference to a user's policy, or that policy, for a described problem."""
-    spaces = Space(description["observation_space"]), Space(description["action_space"])
-    if isinstance(source, str) and is_built_in(source):
-        policy = specs.build(source, BUILT_IN, "policy", *spaces)
+def rule_of(source: Any) -> Callable[..., Any] | None:
+    """The user's rule, if that is what this is or names."""
+    if isinstance(source, str):
+        source = None if is_built_in(source) or is_object_label(source) else resolve(source)
+    return source if is_rule(source) else None
+
+
+def make_policy(source: Any, description: ProblemFacts, ranges: Ranges | None = None) -> Policy:
+    """From a built-in name, a reference to a user's rule or policy, or that itself."""
+    seen, done = Space(description["observation_space"]), Space(description["action_space"])
+    variables = Variables(ranges)
+    policy: Policy
+    if rule := no_decision if source == NO_POLICY else rule_of(source):
+        policy = Rule(rule, seen, done, variables, description.get("model", {}).get("example"))
+    elif variables:
+        policy = Adaptive(_adaptable(source, with_settings(seen, variables), done), seen, variables)
+    elif isinstance(source, str) and is_built_in(source):
+        policy = specs.build(source, BUILT_IN, "policy", seen, done)
     else:
         given = resolve(source) if isinstance(source, str) else source
-        policy = CustomFamily(given() if isinstance(given, type) else given, *spaces)
+        policy = CustomFamily(given() if isinstance(given, type) else given, seen, done)
     if policy.size > MAX_PARAMETERS:
         raise InputError(f"the policy has {policy.size:,} parameters; the limit is {MAX_PARAMETERS:,}")
     first_action = description.get("first_action")
     return policy if first_action is None else GivenFirstAction(policy, np.array(first_action))
+
+
+def _adaptable(source: Any, observations: Space, actions: Space) -> Policy:
+    if not isinstance(source, str) or source.partition(":")[0].lower() not in _ADAPTABLE:
+        raise InputError(f"--vary goes with a rule, or with one of the policies {', '.join(_ADAPTABLE)}")
+    policy: Policy = specs.build(source, BUILT_IN, "policy", observations, actions)
+    return policy
 
 
 def _threshold(observations: Space, actions: Space, slope: float = 0.1) -> Policy:

@@ -87,6 +87,12 @@ class ComposedPolicy(PiecewisePolicy):
         arguments = self.network.constants(own), self.distribution.constants, outputs
         return Sampler(_sampling(self.network.row, self.distribution.draw), arguments)
 
+    def draws(self, parameters: Array, observations: Array, masks: Array, rng: np.random.Generator) -> Array:
+        """From the network's outputs for all at once, so that only the distribution needs machine code."""
+        outputs = np.ascontiguousarray(self._outputs(parameters, observations).values)
+        sampler = Sampler(_drawing(self.distribution.draw), self.distribution.constants)
+        return self._sampled(sampler, outputs, masks, rng)
+
     def _outputs(self, parameters: Array, observations: Array) -> Outputs:
         size = self.network.size
         width = self.distribution.width
@@ -112,6 +118,14 @@ def _sampling(row: Callable[..., None], draw: Callable[..., None]) -> Callable[.
         network, distribution, outputs = arguments
         row(network, observations, i, outputs)
         draw(distribution, outputs, actions, i, mask, stream)
+
+    return sample
+
+
+@functools.cache
+def _drawing(draw: Callable[..., None]) -> Callable[..., None]:
+    def sample(constants: Any, outputs: Array, actions: Array, i: int, mask: Array, stream: Array) -> None:
+        draw(constants, outputs[i], actions, i, mask, stream)
 
     return sample
 

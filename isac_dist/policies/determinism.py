@@ -15,9 +15,8 @@ _PROBES = 2000  # A sound policy passes at one of the first few, so only a fault
 _NUDGE = 1e-6  # Relative to a parameter, as in its finite differences.
 
 _ADVICE = (
-    "The learners follow the slope of log_prob, so a deterministic rule needs noise around its numbers: draw "
-    "them from rng in sample, and give the matching log_prob. docs/simulators.md shows how, under Rules. "
-    "collect and evaluate take the policy as it is."
+    "Write a deterministic rule as a plain function of the observation and keywords, and --vary those. "
+    "docs/models.md shows how, under Rules. collect and evaluate take the policy as it is."
 )
 
 

@@ -38,6 +38,9 @@ class GivenFirstAction(Policy):
     def direct_sampler(self, parameters: Array) -> Sampler:
         return self.inner.direct_sampler(parameters)
 
+    def draws(self, parameters: Array, observations: Array, masks: Array, rng: np.random.Generator) -> Array:
+        return self.inner.draws(parameters, observations, masks, rng)
+
     def initial(self, seed: int) -> Array:
         return self.inner.initial(seed)
 

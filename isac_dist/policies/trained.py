@@ -12,6 +12,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
+from isac_dist.core.variables import Ranges
 from isac_dist.policies.catalogue import is_built_in, make_policy
 
 _FORMAT = "isac-dist policy 1"
@@ -22,17 +23,27 @@ _SHIPPED = ("isac_dist.problems.inventory:smooth_reorder",)
 class TrainedPolicy:
     """Takes observations, and gives actions, in the simulator's own form. It needs no Ray and no store."""
 
-    def __init__(self, spec: str, description: ProblemFacts, parameters: Any, policy: Any = None) -> None:
+    def __init__(
+        self,
+        spec: str,
+        description: ProblemFacts,
+        parameters: Any,
+        policy: Any = None,
+        ranges: Ranges | None = None,
+    ) -> None:
         if policy is None and is_object_label(spec):
             raise InputError(f"the policy was the object {spec}; pass it again as policy=")
-        spaces = {
-            "observation_space": description["observation_space"],
-            "action_space": description["action_space"],
+        kept = ("observation_space", "action_space", "model")
+        self._saved = {"format": _FORMAT, "policy": spec} | {
+            k: v for k, v in description.items() if k in kept
         }
-        self._saved = {"format": _FORMAT, "policy": spec} | spaces
+        self._saved |= {"vary": ranges} if ranges else {}
         # Whoever applies the policy chooses every action with it, the first too.
-        self.family = make_policy(spec if policy is None else policy, {**description, "first_action": None})
+        facts: ProblemFacts = {**description, "first_action": None}
+        self.family = make_policy(spec if policy is None else policy, facts, ranges)
         self.parameters = self.family.checked(parameters, "the stored policy")
+        self._rule = self.family.rule(self.parameters)
+        self._is_for_model = "model" in description
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a JSON file, for `load_policy`."""
@@ -54,18 +65,21 @@ class TrainedPolicy:
     ) -> Any:
         """The likeliest action if `greedy`, otherwise one drawn with `rng`.
 
-        It obeys `action_mask`, and a mask that is in the observation under that name.
+        It obeys `action_mask`, and a mask that is in the observation under that name. A rule is just called.
         """
+        if self._rule:
+            return self._rule(observation)
         rows = self._rows([observation])
         space = self.family.action_space
+        restore = space.plain if self._is_for_model else space.restore
         masks = self._masks([observation], None if action_mask is None else [action_mask])
         if greedy:
-            return space.restore(self.family.greedy(self.parameters, rows, masks)[0])
+            return restore(self.family.greedy(self.parameters, rows, masks)[0])
         sampler = self.family.direct_sampler(self.parameters)
         actions = np.zeros((1, space.width), space.dtype)
         stream = np.random.default_rng(rng).integers(2**64, size=1, dtype=np.uint64)
         sampler.callable()(sampler.arguments, rows, actions, 0, masks[0], stream)
-        return space.restore(actions[0])
+        return restore(actions[0])
 
     def _rows(self, observations: Any) -> Array:
         space = self.family.observation_space
@@ -100,7 +114,7 @@ def load_policy(path: str | os.PathLike[str], policy: Any = None) -> TrainedPoli
             raise ValueError
         if policy is None and not (is_built_in(saved["policy"]) or saved["policy"] in _SHIPPED):
             raise InputError(f"{path} holds the parameters of {saved['policy']}; pass that as policy=")
-        return TrainedPolicy(saved["policy"], saved, saved["parameters"], policy)
+        return TrainedPolicy(saved["policy"], saved, saved["parameters"], policy, saved.get("vary"))
     except InputError:
         raise
     except OSError as error:

@@ -5,15 +5,20 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 
 from isac_dist.core import references
+from isac_dist.core.description import ModelFacts, ProblemFacts, SpaceDescription
 from isac_dist.core.errors import InputError, describe, nearest
 from isac_dist.core.spaces import Space
 from isac_dist.problems.exact import Exact
+from isac_dist.problems.models.contract import returned_metrics, taken
+from isac_dist.problems.models.env import ModelEnv
+from isac_dist.problems.models.trial import Trial
 from isac_dist.problems.simulator import PlainEnv, Simulator
+from isac_dist.problems.wrappers import Rebuilt
 
 BUILT_IN = ("queue", "gridworld", "inventory", "lqr")
 
@@ -36,6 +41,11 @@ class Problem:
     """Whether the environment is the user's own object, which they may go on using."""
     origin: Any = None
     """The object that `functions` were taken from."""
+    configure: Callable[[Mapping[str, Any]], None] | None = None
+    """Gives the next episodes these values of the varied keywords, if there are any."""
+    model: ModelFacts | None = None
+    metrics: frozenset[str] = frozenset()
+    """Those that a model's trial recorded."""
 
     def close(self) -> None:
         """A fault in closing must not hide a result, or another error."""
@@ -67,21 +77,98 @@ class Problem:
         return self.functions.defaults if self.functions else {}
 
 
-def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
-    """As in `gymnasium.make`, the argument `max_episode_steps` sets a time limit on any simulator."""
-    found = _find(source) if isinstance(source, str) else source
+class Start(NamedTuple):
+    """How a run that varies keywords, or has a rule, begins."""
+
+    settings: Mapping[str, Any] = {}
+    """The first values of the simulator's varied keywords."""
+    largest: Mapping[str, Any] = {}
+    rule: Callable[[Any], Any] | None = None
+
+
+_PLAIN = Start()
+
+
+def load_problem(
+    source: Any,
+    arguments: Mapping[str, Any],
+    start: Start = _PLAIN,
+    known: ProblemFacts | None = None,
+) -> Problem:
+    """As in `gymnasium.make`, the argument `max_episode_steps` sets a time limit on any simulator.
+
+    What a function returns tells a model from a maker, unless a stored run's facts are `known`.
+    """
+    found = find(source)
     arguments = dict(arguments)
     is_factory = callable(found) and not isinstance(found, gymnasium.Env)
     takes_limit = is_factory and references.takes(found, "max_episode_steps")
     limit = None if takes_limit else arguments.pop("max_episode_steps", None)
-    if arguments and not is_factory:
-        raise InputError(f"the simulator is already built, so it cannot take the argument {min(arguments)!r}")
-    try:
-        made = found(**arguments) if is_factory else found
-    except (Exception, SystemExit) as error:
-        raise InputError(f"the simulator could not be built: {describe(error)}") from error
     if limit is not None and not (type(limit) is int and limit >= 1):
         raise InputError(f"max_episode_steps must be a whole number from 1, not {limit!r}")
+    if not is_factory:
+        if arguments:
+            raise InputError(
+                f"the simulator is already built, so it cannot take the argument {min(arguments)!r}"
+            )
+        return _as_problem(found, found, limit, found is source, False)
+    arguments |= start.settings
+    if known and "model" in known:
+        facts = known["model"], known["observation_space"], known["action_space"]
+        return _as_model(found, arguments, limit, *facts)
+    trial = Trial(start.rule, limit)
+    ours = [] if known or inspect.isclass(found) else taken(found, arguments)
+    made = trial.play(found, ours, arguments) if ours else _built(found, arguments)
+    if (returned := returned_metrics(made)) is not None:
+        if trial.decides and start.largest:  # More servers may mean more actions.
+            trial.play(found, ours, arguments | dict(start.largest))
+        problem = _as_model(found, arguments, limit, *trial.facts())
+        return dataclasses.replace(problem, metrics=frozenset(trial.metrics | returned.keys()))
+    if trial.decides or trial.metrics:
+        raise InputError(f"a model returns a mapping of metrics, a number or nothing, not {made!r:.60}")
+
+    def build(settings: Mapping[str, Any]) -> Problem:
+        return _as_problem(found, _built(found, arguments | dict(settings)), limit, False, True)
+
+    problem = _as_problem(found, made, limit, False, True)
+    if ours:  # A maker's `seed` is its own.
+        problem.close()
+        problem = build({})
+    return _as_varied(problem, Rebuilt(problem, start.settings, build)) if start.settings else problem
+
+
+def _built(maker: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    try:
+        return maker(**arguments)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"the simulator could not be built: {describe(error)}") from error
+
+
+def _as_model(
+    model: Callable[..., Any],
+    arguments: Mapping[str, Any],
+    limit: int | None,
+    facts: ModelFacts,
+    seen: SpaceDescription,
+    done: SpaceDescription,
+) -> Problem:
+    own = ModelEnv(model, arguments, facts, Space(done))
+    env = own if limit is None else gymnasium.wrappers.TimeLimit(own, limit)
+    return Problem(
+        env, None, Space(seen), Space(done), limit, False, (model,), configure=own.configure, model=facts
+    )
+
+
+def _as_varied(first: Problem, env: Rebuilt) -> Problem:
+    """What was compiled or solved for the first settings holds for no others."""
+    functions = first.functions and dataclasses.replace(
+        first.functions, compiled=False, exact=None, starts=None
+    )
+    return dataclasses.replace(first, env=env, functions=functions, origin=env, configure=env.configure)
+
+
+def _as_problem(found: Any, made: Any, limit: int | None, is_passed: bool, is_ours: bool) -> Problem:
+    """`made` is what was `found`, or what that built. Only one that `is_ours` was built here."""
     needed = ("reset", "step", "observation_space", "action_space")
     if lacking := [name for name in needed if getattr(made, name, None) is None]:
         raise InputError(
@@ -93,9 +180,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
     if isinstance(made, gymnasium.Env) and not isinstance(made, PlainEnv):
         env = made if limit is None else gymnasium.wrappers.TimeLimit(made, limit)
         costs = bool(env.metadata.get("costs"))
-        return Problem(
-            env, None, *spaces, _time_limit(env), costs, (found, type(env.unwrapped)), made is source
-        )
+        return Problem(env, None, *spaces, _time_limit(env), costs, (found, type(env.unwrapped)), is_passed)
     simulator = _as_functions(made)
     simulator = dataclasses.replace(simulator, max_steps=limit or simulator.max_steps)
     code = found, simulator.reset, simulator.step
@@ -106,7 +191,7 @@ def load_problem(source: Any, arguments: Mapping[str, Any]) -> Problem:
         simulator.max_steps,
         simulator.costs,
         code,
-        not is_factory,
+        not is_ours,
         made,
     )
     if simulator.compiled is True and (problem.action_masks or not all(space.flat for space in spaces)):
@@ -138,7 +223,10 @@ def _time_limit(env: Any) -> int | None:
     return min(limits, default=None)
 
 
-def _find(name: str) -> Any:
+def find(name: Any) -> Any:
+    """The simulator, model or maker that a text names. Any other object stands for itself."""
+    if not isinstance(name, str):
+        return name
     if name in BUILT_IN:
         name = f"isac_dist.problems.{name}:{name}"
     if references.is_reference(name):
@@ -162,6 +250,7 @@ def _find(name: str) -> Any:
     def make(max_episode_steps: int | None = None, **arguments: Any) -> Any:
         return gymnasium.make(name, max_episode_steps, disable_env_checker=True, **arguments)
 
+    vars(make)["spec"] = gymnasium.registry[name]  # It knows the defaults that `make` hides.
     return make
 
 

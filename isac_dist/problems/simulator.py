@@ -15,6 +15,7 @@ from isac_dist.problems.exact import Exact
 class Simulator:
     """`reset(rng) -> state` and `step(state, action, rng) -> (state, reward, terminated)`.
 
+    A step may return a mapping of metrics too, as a fourth value.
     Both draw all their randomness from `rng`, a NumPy generator. They run as Python, unless `compiled`.
     """
 
@@ -62,12 +63,13 @@ class PlainEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         simulator = self.simulator
-        state, reward, terminated = simulator.step(self._state, action, self._np_random)
+        outcome = simulator.step(self._state, action, self._np_random)
+        state, reward, terminated, metrics = outcome if len(outcome) == 4 else (*outcome, {})
         self._state = state
         self._steps += 1
         truncated = self._steps == simulator.max_steps and not terminated
         observation = state if simulator.observe is None else simulator.observe(state)
-        return observation, float(reward), bool(terminated), truncated, {}
+        return observation, float(reward), bool(terminated), truncated, metrics
 
 
 class FunctionEnv(PlainEnv):

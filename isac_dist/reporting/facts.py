@@ -40,6 +40,8 @@ def gather(reader: RunReader) -> ReportData:
     summary = summarise(reader, record)
     initial = np.array(record.options["initial"], float)
     moved = np.abs(np.array(summary["parameters"]) - initial)
+    if variables := record.variables:  # Each as a share of its range, and none of a learned policy's.
+        moved = moved[: variables.size] / np.ptp([column.ends for column in variables.columns], axis=1)
     shown = np.sort(np.argsort(-moved, kind="stable")[:SHOWN_PARAMETERS]).tolist()
     numbers = []
     courses = [initial[shown].tolist()]

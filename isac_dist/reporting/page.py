@@ -93,7 +93,10 @@ def _result(run: ReportData, style: Style) -> dict[str, Any]:
         "run": f"{run.record.algorithm} on {run.record.problem}: {run.record.status}",
         "spent": spent,
         "failed episodes": {fate: count for fate, count in summary["failures"].items() if count} or None,
-        "value weights" if run.algorithm.learns_values else "parameters": summary["parameters"] or None,
+        "best": summary.get("best"),
+        "value weights" if run.algorithm.learns_values else "parameters": None
+        if "best" in summary
+        else summary["parameters"] or None,
         style.noun: _value(summary["value"], style),
         "caution": summary["value"]["reason"],
         f"exact {style.noun}": None if exact is None else style.sign * exact,
@@ -116,6 +119,9 @@ def _value(value: Mapping[str, Any], style: Style) -> str | None:
 def _configuration(run: ReportData) -> dict[str, Any]:
     record = run.record
     options = {key.rstrip("_").replace("_", " "): value for key, value in record.options.items()}
+    if variables := record.variables:
+        options["vary"] = {v.name: list(v.choices) or f"{v.low}..{v.high}" for v in variables}
+        options["initial"] = variables.named(options["initial"])
     budget = {f"budget: {key.replace('_', ' ')}": value for key, value in record.budget.items()}
     facts = {
         "time limit": record.description.get("time_limit"),

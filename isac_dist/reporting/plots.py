@@ -124,9 +124,11 @@ def _learning(axes: Axes, run: ReportData, style: Style) -> None:
 
 def _parameters(axes: Axes, run: ReportData, style: Style) -> None:
     letter = "w" if run.algorithm.learns_values else "θ"
+    names = [f" {name}" for name in run.record.variables.labels]  # A legend leaves out what begins with _.
     for order, (place, course) in enumerate(run.parameters.items()):
         looks = {"color": COLOURS[order]} if style.runs == 1 else {"linestyle": _DASHES[order]}
         label = f"{letter}[{place}]" if len(run.summary["parameters"]) > 1 and style.runs == 1 else None
+        label = names[place] if names and style.runs == 1 else label
         _line(axes, np.append(0, run.history["iteration"]), course, style, label=label, **looks)
     optimum = run.summary["optimum"]
     if optimum and (best := optimum["parameters"]) and len(best) == 1:

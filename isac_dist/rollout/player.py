@@ -4,6 +4,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +19,19 @@ from isac_dist.problems.loading import Problem
 from isac_dist.rollout.comparison import Comparison
 from isac_dist.rollout.compiled import CompiledPlayer
 from isac_dist.rollout.record import MAX_EPISODES_AT_ONCE, Buffers, LogProbs
-from isac_dist.rollout.stepped import SteppedPlayer
+from isac_dist.rollout.stepped import NO_MASK, Follow, SteppedPlayer
 
 _STINT_SECONDS = 0.005
 
-_Bound = Callable[[bool], tuple[Sampler, LogProbs]]
-"""`Policy.bind` at some parameters, for masked or for unmasked actions."""
+
+class _Bound(NamedTuple):
+    """A policy at some parameters."""
+
+    sampling: Callable[[bool], tuple[Sampler, LogProbs]]
+    """`Policy.bind`, for masked or for unmasked actions."""
+    follow: Follow | None
+
+
 _Taken = tuple[Episodes, EpisodeError | None]
 _Take = Callable[[], _Taken]
 
@@ -64,7 +72,8 @@ class Player:
 
         Raises EpisodeError at a fault, with what was played of that episode. Others can be played after it.
         """
-        bound = functools.cache(functools.partial(self._policy.bind, parameters))
+        sampling = functools.cache(functools.partial(self._policy.bind, parameters))
+        bound = _Bound(sampling, self._adopt(parameters, self._buffers.actions))
         while numbers:
             episodes, fault = self._stint(bound, numbers[:MAX_EPISODES_AT_ONCE], policy, self._compiled)
             if len(episodes):
@@ -86,23 +95,34 @@ class Player:
                 raise self._failure(error)  # noqa: B904 (it has its cause)
         return np.asarray(rows[~space.outside(rows)])
 
-    def retrace(self, episode: int, actions: Array) -> Iterator[Array]:
+    def retrace(self, episode: int, actions: Array, parameters: Array | None = None) -> Iterator[Array]:
         """What the reset and then each action gives: the observation, reward, terminated and truncated.
 
-        It runs in Python, and observations are rounded as they would be stored.
+        It runs in Python, and observations are rounded as they would be stored. A rule among the
+        `parameters` is asked again, since its actions were stored without their types.
         """
+        follow = None if parameters is None else self._adopt(parameters, np.empty_like(actions))
         space = self._problem.observation_space
         stepped = self._stepped
         row = np.empty((1, space.width), space.dtype)
         write = space.writer(row)
         self._begin(episode)
-        write(0, stepped.reset(episode)[0])
+        observation, _ = stepped.reset(episode)
+        write(0, observation)
         yield np.concatenate([row[0], (0.0, 0.0, 0.0)])
         for i in range(len(actions)):
             self._buffers.progress[1] = i + 1
-            observation, reward, terminated, truncated, _ = stepped.step(stepped.action_at(actions, i))
+            action = follow(i, observation, NO_MASK) if follow else stepped.action_at(actions, i)
+            observation, reward, terminated, truncated, _ = stepped.step(action)
             write(0, observation)
             yield np.concatenate([row[0], np.array((reward, bool(terminated), bool(truncated)), float)])
+
+    def _adopt(self, parameters: Array, actions: Array) -> Follow | None:
+        """Give the simulator its keywords among these parameters. Any rule writes into `actions`."""
+        if self._problem.configure:
+            self._problem.configure(self._policy.variables.keywords(parameters, "simulator"))
+        rule = self._policy.rule(parameters)
+        return self._stepped.following(rule, actions) if rule else None
 
     def _begin(self, episode: int, take: _Take | None = None) -> None:
         with self._lock:
@@ -114,17 +134,17 @@ class Player:
         """The first few of these episodes, up to any that fails."""
 
         def log_probs(decisions: Decisions) -> Array:
-            return bound(decisions.masks.shape[1] > 0)[1](decisions)
+            return bound.sampling(decisions.masks.shape[1] > 0)[1](decisions)
 
         take = functools.partial(self._buffers.take, numbers.start, policy, log_probs)
         self._begin(numbers.start, take)
         crash, comparison = None, None
         try:
-            if compiled and bound(False)[0].compilable:
+            if compiled and bound.sampling(False)[0].compilable:
                 comparison = self._comparison
-                self._play_compiled(compiled, bound(False)[0], numbers)
+                self._play_compiled(compiled, bound.sampling(False)[0], numbers)
             else:
-                self._play_stepped(lambda masked: bound(masked)[0], numbers)
+                self._play_stepped(bound, numbers)
         except CompilingError:
             raise
         except (Exception, SystemExit) as error:
@@ -157,11 +177,11 @@ class Player:
         rate = buffers.progress[1] / (time.perf_counter() - began)
         self._stint_steps = int(np.clip(rate * _STINT_SECONDS, 1, buffers.stint_rows))
 
-    def _play_stepped(self, sampler_for: Callable[[bool], Sampler], numbers: range) -> None:
+    def _play_stepped(self, bound: _Bound, numbers: range) -> None:
         row = 0
         deadline = time.perf_counter() + _STINT_SECONDS
         for episode in numbers:
-            row = self._stepped.play(sampler_for, episode, row)
+            row = self._stepped.play(lambda masked: bound.sampling(masked)[0], bound.follow, episode, row)
             if row >= self._buffers.stint_rows or time.perf_counter() > deadline:
                 break
 

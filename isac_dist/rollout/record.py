@@ -1,19 +1,20 @@
 """The buffers that episodes are played into, and the checks that they pass on their way out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import MAX_EPISODE_STEPS, PER_STEP, Decisions, Episodes
-from isac_dist.core.errors import EpisodeError
+from isac_dist.core.episodes import MAX_EPISODE_STEPS, MAX_METRICS, Decisions, Episodes
+from isac_dist.core.errors import EpisodeError, InputError
 from isac_dist.problems.loading import Problem
 
 MAX_EPISODES_AT_ONCE = 4096
 MAX_STEPS_AT_ONCE = 65_536
 _MAX_EPISODE_BYTES = 2**29
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 LogProbs = Callable[[Decisions], Array]
 
@@ -34,13 +35,37 @@ class Buffers:
         self.lengths = np.empty(MAX_EPISODES_AT_ONCE, np.int64)
         self.ends = np.empty((MAX_EPISODES_AT_ONCE, 2), bool)  # terminated, truncated
         self.masks: list[Array] = []
+        self._metrics: dict[str, Array] = {}
+        self._recorded: dict[str, Array] = {}
+        """Those of the metrics' columns that have been written since the buffers were cleared."""
         self.progress = np.zeros(2, np.int64)
         """The episodes finished, and the actions chosen, since the buffers were cleared."""
         self._problem = problem
 
     def clear(self) -> None:
+        for column in self._recorded.values():
+            column[: self.progress[1]] = 0
+        self._recorded = {}
         self.progress[:] = 0
         self.masks = []
+
+    def add_metrics(self, row: int, info: Mapping[Any, Any]) -> None:
+        """The plain numbers among a step's `info`."""
+        recorded = self._recorded
+        for name, value in info.items():
+            if type(value) is float or isinstance(value, _NUMBERS):
+                if name in recorded:
+                    recorded[name][row] = value
+                elif isinstance(name, str) and name and name.isprintable():
+                    self._begin_metric(name)[row] = value
+
+    def _begin_metric(self, name: str) -> Array:
+        if name not in self._metrics:
+            if len(self._metrics) == MAX_METRICS:
+                raise InputError(f"a run may have {MAX_METRICS:,} metrics, and {name!r} is one more")
+            self._metrics[name] = np.zeros(len(self.rewards))
+        column = self._recorded[name] = self._metrics[name]
+        return column
 
     def take(
         self, first: int, policy: int, log_probs: LogProbs, crash: EpisodeError | None = None
@@ -89,6 +114,7 @@ class Buffers:
             rewards=self.rewards[:steps].copy(),
             log_probs=np.empty(0),
             masks=np.array(self.masks[:steps]) if self.masks and steps else np.empty((steps, 0), bool),
+            metrics={name: column[:steps].copy() for name, column in list(self._recorded.items())},
         )
 
     def _simulator_faults(self, episodes: Episodes) -> Iterator[_Fault | None]:
@@ -148,7 +174,7 @@ def _cut(episodes: Episodes, fault: _Fault | None) -> Episodes:
     kept = episodes.part(0, count)
     if not count or kept.numbers[-1] != fault.error.episode:
         return kept
-    kept = replace(kept, **{name: getattr(kept, name)[: fault.rows] for name in PER_STEP})
+    kept = kept.first_steps(fault.rows)
     kept.lengths[-1] = fault.rows - episodes.offsets[count - 1]
     kept.terminated[-1], kept.truncated[-1] = True, False
     kept.last_observations[-1] = kept.observations[-1]

@@ -29,7 +29,7 @@ class Replay(NamedTuple):
 
 
 def replay(
-    retrace: Callable[[int, Array], Iterator[Array]],
+    retrace: Callable[[int, Array, Array | None], Iterator[Array]],
     recording: Recording,
     steps: int,
     seconds: float = math.inf,
@@ -49,7 +49,9 @@ def replay(
         actions = one.actions[:-1] if number in recording.cut else one.actions
         scale = np.abs(recorded).max(axis=0) + 1e-12
         try:
-            for t, outcome in enumerate(retrace(number, actions)):
+            for t, outcome in enumerate(
+                retrace(number, actions, recording.policies.get(int(one.policies[0])))
+            ):
                 taken += t > 0
                 trace.append(outcome.tobytes())
                 errors = np.nan_to_num(np.abs(outcome - recorded[t]) / scale, nan=np.inf)
@@ -91,7 +93,9 @@ def _outcomes(episode: Episodes) -> Array:
 
 
 def policy_difference(policy: Policy, parameters: Array, episodes: Episodes) -> str | None:
-    """For episodes that were all played at these parameters."""
+    """For episodes that were all played at these parameters. A rule's changes show in a replay instead."""
+    if policy.rule(parameters):
+        return None
     now = policy.log_probs(parameters, episodes.decisions)
     wrong = ~np.isclose(now, episodes.log_probs, rtol=_POLICY_TOLERANCE, atol=_POLICY_TOLERANCE)
     if not wrong.any():

@@ -21,13 +21,14 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import is_library
 from isac_dist.problems.loading import Problem
+from isac_dist.problems.models.env import ModelEnv
 from isac_dist.rollout.player import Player
 
 FIXED_SEED = (
     "reset gives a random generator the same seed in every episode, so all episodes have the same luck "
     "and say nothing of how it varies"
 )
-ADVICE = "Draw all randomness from `rng`, or from self.np_random after super().reset(seed=seed)"
+ADVICE = "Draw all randomness from `rng` or `seed`, or from self.np_random after super().reset(seed=seed)"
 
 _MOST_OBJECTS = 100_000  # Nearest first. This many are searched in about a tenth of a second.
 _TWISTER_WORDS = 624  # A Mersenne Twister that has just been seeded stands at the end of its state.
@@ -41,8 +42,8 @@ class SeedSpy:
         self._problem = problem
         self._first: list[_Sighting] | None = None
 
-    def retrace(self, episode: int, actions: Array) -> Iterator[Array]:
-        outcomes = self._player.retrace(episode, actions)
+    def retrace(self, episode: int, actions: Array, parameters: Array | None) -> Iterator[Array]:
+        outcomes = self._player.retrace(episode, actions, parameters)
         if self._first is None:
             start, self._first = self._reset(outcomes)
             yield start
@@ -78,6 +79,8 @@ class SeedSpy:
             problem.functions.reset if problem.functions else problem.env.unwrapped.reset
         ) as frames:
             start = next(outcomes)
+        if isinstance(problem.env.unwrapped, ModelEnv):
+            frames += problem.env.unwrapped.frames()
         roots = [*(dict(frame.f_locals) for frame in frames), problem.env, *problem.code]
         return start, [_Sighting(generator) for generator in (np.random, random, *_generators(roots))]
 

@@ -9,16 +9,18 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError
-from isac_dist.core.spaces import MASK
+from isac_dist.core.spaces import MASK, Space
 from isac_dist.core.streams import Streams
 from isac_dist.policies.base import Sampler, sample_from_table
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.record import Buffers
 
-_NO_MASK = np.empty(0, bool)
+NO_MASK = np.empty(0, bool)
 
 Choose = Callable[[int, Array, Array], None]
 """`choose(i, mask, stream)` fills row i of the buffers' actions."""
+Follow = Callable[[int, Any, Array], Any]
+"""`follow(i, observation, mask)` fills that row by a rule, and returns what `step` takes."""
 
 
 class SteppedPlayer:
@@ -35,8 +37,24 @@ class SteppedPlayer:
         self._uniforms: Iterator[float] = iter(())
         self._chosen: tuple[Sampler, Choose] | None = None
         self.step = problem.env.step
-        self.action_at = problem.action_space.reader(plain=problem.functions is not None)
+        self.action_at = problem.action_space.reader(plain=bool(problem.functions or problem.model))
         """`action_at(actions, i)` is what `step` takes."""
+
+    def following(self, rule: Callable[[Any], Any], actions: Array) -> Follow:
+        """A model gets just what the rule returns, and any other simulator the types of its space."""
+        space = self._problem.action_space
+        write = space.writer(actions, "the rule's action")
+        is_model = self._problem.model is not None
+        has_choices = bool(space.categorical.any())
+
+        def follow(i: int, observation: Any, mask: Array) -> Any:
+            action = rule(observation)
+            write(i, action)
+            if has_choices:
+                _require_allowed(space, actions[i], mask)
+            return action if is_model else self.action_at(actions, i)
+
+        return follow
 
     def reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
         self._streams.begin(episode)
@@ -46,7 +64,9 @@ class SteppedPlayer:
         env.np_random = self._streams.rng  # The same draws as the compiled form of these functions would get.
         return env.reset()
 
-    def play(self, sampler_for: Callable[[bool], Sampler], episode: int, i: int) -> int:
+    def play(
+        self, sampler_for: Callable[[bool], Sampler], follow: Follow | None, episode: int, i: int
+    ) -> int:
         """Play one episode into the buffers from row i on, and return the next free row."""
         buffers = self._buffers
         stream = self._streams.policy
@@ -68,9 +88,15 @@ class SteppedPlayer:
         self._uniforms = self._streams.uniforms()
         start, stop = i, i + buffers.longest
         while True:
-            choose(i, mask, stream)
+            if follow:
+                action = follow(i, observation, mask)
+            else:
+                choose(i, mask, stream)
+                action = action_at(actions, i)
             progress[1] = i + 1
-            observation, rewards[i], terminated, truncated, info = step(action_at(actions, i))
+            observation, rewards[i], terminated, truncated, info = step(action)
+            if info:
+                buffers.add_metrics(i, info)
             i += 1
             if terminated or truncated or i == stop:
                 break
@@ -96,7 +122,7 @@ class SteppedPlayer:
         if self._is_masked != (mask is not None):
             raise InputError("an action_mask must come with every reset and every step, or with none")
         if mask is None:
-            return _NO_MASK
+            return NO_MASK
         self._buffers.masks.append(mask)
         return mask
 
@@ -125,3 +151,11 @@ class SteppedPlayer:
             actions[i] = first_action + bisect_right(row, next(self._uniforms))
 
         return choose
+
+
+def _require_allowed(space: Space, action: Array, mask: Array) -> None:
+    places = (action - space.low)[space.categorical].astype(int)
+    if ((places < 0) | (places >= space.levels)).any():
+        raise InputError(f"the rule's action {action.squeeze()} is not one of the actions")
+    if len(mask) and not mask[places + space.first_choices].all():
+        raise InputError(f"the rule's action {action.squeeze()} is one that the mask forbids")

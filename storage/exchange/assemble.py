@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.episodes import Episodes
+from isac_dist.core.episodes import MAX_METRICS, Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space
 from isac_dist.storage.exchange.facts import Category, Facts
 from isac_dist.storage.exchange.inference import infer_facts
 from isac_dist.storage.exchange.log import Log
 from isac_dist.storage.exchange.ordering import Order, put_in_order, with_episodes
+from isac_dist.storage.exchange.roles import metric_name
 
 _ROUNDING = 1e-6  # A certain action's probability, worked out in single precision.
 _MAX_REWARD = 1e150  # Its square is finite.
@@ -54,6 +55,7 @@ def assemble(log: Log, facts: Facts | None = None, one_step: bool = False) -> As
         rewards=rewards,
         log_probs=_log_probs(log, bool(done.categorical.all()))[order.rows],
         masks=_masks(log, done, actions, order.rows),
+        metrics=_metrics(log, order.rows),
     )
     found = {"last_observations": last is not None, "categories": categories}
     return Assembled(episodes, order.log_ids, facts.model_copy(update=found))
@@ -187,6 +189,21 @@ def _log_probs(log: Log, discrete: bool) -> Array:
         differs = np.abs(np.exp(log_probs) - probs) > 0.01 * np.maximum(probs, 1)
         log.refuse(differs, "prob", "the log-probability in that row says otherwise")
         return np.where(np.isnan(log_probs), np.log(probs), log_probs)
+
+
+def _metrics(log: Log, rows: Array) -> dict[str, Array]:
+    """An empty cell recorded nothing."""
+    if "metrics" not in log.numbers:
+        return {}
+    names = [metric_name(column) for column in log.names["metrics"]]
+    values = log.numbers["metrics"].astype(float)
+    if not (len(set(names)) == values.shape[1] <= MAX_METRICS and all(map(str.isprintable, names))):
+        raise InputError(
+            f"in {log.source}, each metric must be one column of numbers with a printable name of its own, "
+            f"and there may be {MAX_METRICS:,}. To leave them out, say --column metrics="
+        )
+    values[np.isnan(values)] = 0
+    return {name: values[rows, column] for column, name in enumerate(names)}
 
 
 def _masks(log: Log, space: Space, actions: Array, rows: Array) -> Array:

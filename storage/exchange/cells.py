@@ -46,6 +46,8 @@ def log_of(table: FileTable, hints: Hints) -> Log:
         role: [part for i in places for part in _parts(Column(table.header[i], bare(table.column(i))), place)]
         for role, places in table.roles.items()
     }
+    if "metrics" in columns:
+        columns["metrics"] = [field for column in columns["metrics"] for field in _fields(column)]
     if not len(columns["action"][0].values):
         raise InputError(f"{source} has no steps")
     if from_rllib := rllib.is_recording(table.header):
@@ -96,6 +98,13 @@ def _parts(column: Column, place: Place) -> Iterator[Column]:
             raise cell_error(place(row), name, f"it holds {lengths[row]} entries, but another row {width}")
         for i in range(width):
             yield from _parts(Column(f"{name}.{i}", bare(pc.list_element(values, i))), place)
+
+
+def _fields(column: Column) -> list[Column]:
+    """A structure of metrics names each."""
+    if not pa.types.is_struct(column.values.type):
+        return [column]
+    return list(map(Column, column.values.type.names, column.values.flatten(), strict=True))
 
 
 def _nests_text(kind: pa.DataType) -> bool:

@@ -72,6 +72,8 @@ class Facts(BaseModel):
     last_observations: bool = True
     """Whether the observation after each episode's last step is known."""
     categories: list[Category] = Field([], exclude_if=lambda categories: not categories)
+    varied: list[str] = Field([], exclude_if=lambda varied: not varied)
+    """The simulator's keywords that differ among the episodes."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

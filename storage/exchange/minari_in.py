@@ -29,7 +29,7 @@ _NAMES = {
     "terminated": "terminations",
     "truncated": "truncations",
 }
-_IN_INFOS = ("prob", "log_prob", "action_mask")
+_IN_INFOS = ("prob", "log_prob", "action_mask", "metrics")
 # Gymnasium's FrozenLake, CliffWalking and Taxi put the probability of the transition in `info["prob"]`.
 _DOUBTFUL = ("prob", "probability")
 _DAMAGE = (
@@ -117,19 +117,18 @@ def _log(folder: Path, episodes: Iterator[Episode], facts: Facts, renamed: Names
         raise InputError(f"{folder} has no steps")
     episode = np.repeat(np.arange(len(parts)), [len(part["t"]) for part in parts])
     labels = {"episode": pa.array(episode), "log_id": pa.array(ids).take(episode)}
-    names = (
-        _NAMES
-        | {"t": "t", "next_observation": "observations"}
-        | {r: f"infos/{n}" for r, n in (infos or {}).items()}
-    )
+    names = _NAMES | {"t": "t", "next_observation": "observations"}
 
     def place(row: int) -> str:
         return f"{folder}, episode {episode[row]}, step {numbers['t'][row, 0]}"
 
-    return Log(str(folder), labels, numbers, {role: [name] for role, name in names.items()}, place, facts)
+    columns = {role: [name] for role, name in names.items()}
+    for role, found in (infos or {}).items():
+        columns[role] = found if role == "metrics" else [f"infos/{found[0]}"]
+    return Log(str(folder), labels, numbers, columns, place, facts)
 
 
-def _infos(episode: Any, renamed: Names, folder: Path) -> dict[str, str]:
+def _infos(episode: Any, renamed: Names, folder: Path) -> dict[str, list[str]]:
     names = list(episode.get("infos") or ())
     named = {plain(name) for given in renamed.values() for name in given}
     doubtful = [name for name in names if plain(name) in _DOUBTFUL and plain(name) not in named]
@@ -141,20 +140,20 @@ def _infos(episode: Any, renamed: Names, folder: Path) -> dict[str, str]:
             f"infos/{doubtful[0]} is not used, since Gymnasium's environments keep the probability of the "
             f"transition there. Only if it is that of the action, say --column prob={doubtful[0]}"
         )
-    return {role: names[places[0]] for role, places in roles.items()}
+    return {role: [names[place] for place in places] for role, places in roles.items()}
 
 
 def _steps(
-    episode: Any, seen: SpaceDescription, done: SpaceDescription, infos: Mapping[str, str]
+    episode: Any, seen: SpaceDescription, done: SpaceDescription, infos: Mapping[str, list[str]]
 ) -> dict[str, Array]:
     observations = _flat(episode["observations"], seen)
     steps = {role: _rows(episode[_NAMES[role]]) for role in ("reward", "terminated", "truncated")}
     steps |= {"observation": observations[:-1], "next_observation": observations[1:]}
     count = len(observations) - 1
     steps |= {"action": _flat(episode["actions"], done), "t": np.arange(count)[:, None]}
-    for role, name in infos.items():
+    for role, names in infos.items():
         # Info t + 1 comes with the result of action t, and a mask belongs to the observation beside it.
-        rows = _rows(episode["infos"][name])
+        rows = np.hstack([_rows(episode["infos"][name]) for name in names])
         steps[role] = rows[1:] if len(rows) > count and role != "action_mask" else rows[:count]
     return steps
 

@@ -28,7 +28,7 @@ def write_minari(run: Outgoing, steps_path: Path, metadata_path: Path, dataset: 
                 group.attrs.update(id=run.episodes + i, total_steps=episodes.lengths[i])
                 if log_id or episodes.numbers[i] != run.episodes + i:
                     group.attrs["log_id"] = log_id or str(episodes.numbers[i])
-                _put_episode(group, episodes.part(i, i + 1), seen, done)
+                _put_episode(group, episodes.part(i, i + 1), seen, done, run.metrics)
     name = re.sub(r"[^-\w]+", "-", dataset)
     metadata = {
         "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
@@ -46,13 +46,17 @@ def write_minari(run: Outgoing, steps_path: Path, metadata_path: Path, dataset: 
     metadata_path.write_text(json.dumps(metadata), "utf-8")
 
 
-def _put_episode(group: Any, episode: Episodes, seen: SpaceDescription, done: SpaceDescription) -> None:
+def _put_episode(
+    group: Any, episode: Episodes, seen: SpaceDescription, done: SpaceDescription, metrics: list[str]
+) -> None:
     _put(group, "observations", np.vstack([episode.observations, episode.last_observations]), seen)
     _put(group, "actions", episode.actions, done)
     group["rewards"] = episode.rewards
     group["terminations"] = on_last_steps(episode, episode.terminated)
     group["truncations"] = on_last_steps(episode, episode.truncated)
     group["infos/log_prob"] = np.append(np.nan, episode.log_probs)
+    for name in metrics:  # HDF5 would take a slash for a folder.
+        group[f"infos/metrics.{name.replace('/', '_')}"] = np.append(0.0, episode.metric(name))
     if episode.masks.shape[1]:
         group["infos/action_mask"] = np.pad(episode.masks, ((0, 1), (0, 0)), constant_values=True).view(
             np.int8

@@ -14,6 +14,7 @@ from isac_dist.core.errors import InputError
 from isac_dist.storage.exchange import spreadsheet
 from isac_dist.storage.exchange.facts import METADATA_KEY, Facts
 from isac_dist.storage.store import tables
+from isac_dist.storage.store.metrics import MetricsColumn
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import ALL_EPISODES
 
@@ -27,6 +28,7 @@ class Outgoing:
         self._reader = reader
         self.record = reader.record()
         self.facts = Facts.of_run(self.record)
+        self.metrics = MetricsColumn(reader.database, [reader.name]).names
         self.episodes = self.steps = 0
 
     def __iter__(self) -> Iterator[tuple[Episodes, pa.Table]]:
@@ -75,6 +77,7 @@ def _batches(run: Outgoing, narrow: bool) -> Iterator[pa.RecordBatch]:
         }
         if episodes.masks.shape[1]:
             columns["action_mask"] = tables.column_of(episodes.masks, pa.list_(pa.bool_()))
+        columns |= {f"metrics.{name}": episodes.metric(name) for name in run.metrics}
         own_rows = np.repeat(np.arange(len(episodes)), episodes.lengths)
         origin = ["log_id"] if rows["log_id"][0].is_valid else ["iteration", "policy"]
         yield pa.record_batch(columns | {name: rows[name].combine_chunks().take(own_rows) for name in origin})

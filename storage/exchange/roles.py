@@ -26,11 +26,13 @@ OTHER_NAMES = {
     "action_mask": (),
     "action_dist_inputs": (),
     "log_id": (),
+    "metrics": (),
 }
-VECTORS = ("observation", "action", "next_observation", "action_mask", "action_dist_inputs")
+VECTORS = ("observation", "action", "next_observation", "action_mask", "action_dist_inputs", "metrics")
 LABELS = ("episode", "log_id")
 NEEDED = ("action", "reward")
 
+_METRIC = re.compile(r"metrics[._ ](?=.)", re.IGNORECASE)
 _RIVALS = {"prob": "log_prob", "log_prob": "prob", "t": "time"}
 """A role is not looked for if the user names a column for its rival."""
 Names = Mapping[str, Sequence[str]]
@@ -74,10 +76,12 @@ def find_roles(
     roles = {role: _given(role, names, header, source) for role, names in renamed.items()}
     if roles.get("t") and roles.get("time"):
         raise InputError("name a column for t or for time, not for both")
+    if "metrics" not in roles:
+        roles["metrics"] = [i for i, name in enumerate(header) if _METRIC.match(name) or name == "metrics"]
     taken = {place for places in roles.values() for place in places}
     free = ["" if place in taken else name for place, name in enumerate(header)]
     for role, others in OTHER_NAMES.items():
-        if role in renamed or renamed.get(_RIVALS.get(role, "")) or (role == "time" and "t" in roles):
+        if role in roles or renamed.get(_RIVALS.get(role, "")) or (role == "time" and "t" in roles):
             continue
         own = _places(role, role, free, source)
         found = [own] if own else [places for name in others if (places := _places(role, name, free, source))]
@@ -96,6 +100,10 @@ def find_roles(
         choices = nearest("", filter(None, header))
         raise InputError(f"{source} has no column {role!r}; name it with --column {role}=NAME.{choices}")
     return roles
+
+
+def metric_name(column: str) -> str:
+    return column[prefix.end() :] if (prefix := _METRIC.match(column)) else column
 
 
 def likeness(cells: Sequence[str], renamed: Names) -> int:

@@ -36,11 +36,11 @@ def select_episodes(reader: RunReader, selection: Selection) -> pa.Table:
     number = query.selected_columns.episode
     order = key.desc() if selection.descending else key.asc()
     query = query.order_by(order) if key is number else query.order_by(order.nulls_last(), number)
-    layout = tables.layout_of(schema.episodes)
+    layout = tables.RowLayout(reader.database, schema.episodes, [reader.name])
 
     def read(connection: sa.Connection) -> pa.Table:
         result = connection.execute(query.limit(selection.limit).execution_options(yield_per=_ROWS_AT_ONCE))
-        return pa.Table.from_batches([tables.batch_of(rows, layout) for rows in result.partitions()], layout)
+        return pa.Table.from_batches(map(layout.batch, result.partitions()), layout.schema)
 
     return reader.database.read(read)
 

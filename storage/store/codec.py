@@ -20,6 +20,7 @@ from isac_dist.storage.store.database import StoreError
 _WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
+_METRIC = "metrics."
 _MARK = b"CRC1"
 _SEAL_BYTES = 8
 _ZIP_COUNT = slice(-12, -10)  # Where an archive with no comment says how many members it has.
@@ -43,6 +44,9 @@ def is_sealed(data: bytes) -> bool:
 def encode_episodes(episodes: Episodes) -> bytes:
     columns = {name: _to_arrow(getattr(episodes, name)) for name in PER_EPISODE if name != "lengths"}
     arrays = {name: getattr(episodes, name) for name in PER_STEP} | {"rewards": _narrowed(episodes.rewards)}
+    arrays |= {_METRIC + name: _narrowed(values) for name, values in episodes.metrics.items()}
+    if episodes.scenarios is not None:
+        columns["scenarios"] = _to_arrow(episodes.scenarios)
     steps = {name: _to_arrow(values) for name, values in arrays.items() if values.size}
     fields = pa.StructArray.from_arrays(list(steps.values()), list(steps))
     columns["steps"] = pa.LargeListArray.from_arrays(pa.array(episodes.offsets), fields)
@@ -64,8 +68,14 @@ def decode_episodes(data: bytes) -> Episodes:
         columns["masks"] = np.empty((len(steps.values), 0), bool)
         fields = dict(zip(steps.values.type.names, steps.values.flatten(), strict=True))
         columns["rewards"] = fields.pop("rewards").to_numpy().astype(float, copy=False)
+        metrics = {
+            name.removeprefix(_METRIC): fields.pop(name).to_numpy().astype(float, copy=False)
+            for name in list(fields)
+            if name.startswith(_METRIC)
+        }
         columns |= {name: _to_numpy(values) for name, values in fields.items()}
-        return Episodes(**columns)
+        scenarios = _to_numpy(batch["scenarios"]) if "scenarios" in batch.schema.names else None
+        return Episodes(**columns, metrics=metrics, scenarios=scenarios)
     except (
         pa.ArrowException,
         OSError,
@@ -115,11 +125,11 @@ def _seal_of(content: bytes | memoryview) -> bytes:
     return zlib.crc32(content).to_bytes(4, "little") + _MARK
 
 
-def _narrowed(rewards: Array) -> Array:
+def _narrowed(numbers: Array) -> Array:
     """As small integers, if that keeps every bit."""
     with np.errstate(invalid="ignore"):
-        whole = rewards.astype(np.int16)
-    return whole if whole.astype(float).tobytes() == rewards.tobytes() else rewards
+        whole = numbers.astype(np.int16)
+    return whole if whole.astype(float).tobytes() == numbers.tobytes() else numbers
 
 
 def _to_arrow(values: Array) -> pa.Array:

@@ -196,11 +196,12 @@ class Database:
             yield connection
 
 
-def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> None:
-    """Whole rows of plain values, straight to the driver: SQLAlchemy's work on each would dominate."""
-    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.c))
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[Row], clause: str = "") -> None:
+    """Plain values for the first columns, straight to the driver: SQLAlchemy's work would dominate."""
+    names = table.c.keys()[: len(rows[0])]
+    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(names))
     connection.exec_driver_sql(
-        f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) VALUES ({marks})", rows
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks}){clause}", rows
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from isac_dist.core.episodes import ATTEMPT_STRIDE, Episodes, Recording
@@ -44,8 +45,10 @@ def recording_of(reader: RunReader, episodes: Episodes) -> Recording:
     failed = listed(reader, range(int(episodes.numbers[0]), int(episodes.numbers[-1]) + 1))
     tried = attempts(failed)
     offsets = [tried.get(number, 0) * ATTEMPT_STRIDE for number in episodes.numbers.tolist()]
-    cut = {one.episode + one.attempt * ATTEMPT_STRIDE for one in failed if one.handling == "ended"}
-    return Recording(replace(episodes, numbers=episodes.numbers + offsets), cut)
+    streams = episodes.numbers + offsets if episodes.scenarios is None else episodes.scenarios
+    cut = streams[np.isin(episodes.numbers, [one.episode for one in failed if one.handling == "ended"])]
+    versions = range(int(episodes.policies.min()), int(episodes.policies.max()) + 1)
+    return Recording(replace(episodes, numbers=streams), set(cut.tolist()), reader.policies(versions))
 
 
 def _among(reader: RunReader, numbers: range) -> sa.ColumnElement[bool]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 from isac_dist.core.description import Description
 from isac_dist.core.errors import InputError
 from isac_dist.core.results import Outcome
+from isac_dist.core.variables import Variables
 
 MAX_NAME_LENGTH = 200
 ALL_EPISODES = range(2**62)
@@ -78,3 +79,7 @@ class RunRecord(NamedTuple):
     @property
     def is_log(self) -> bool:
         return self.algorithm == IMPORTED
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.options.get("vary"))

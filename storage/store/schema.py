@@ -5,12 +5,13 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "isac_version"
 
 metadata = sa.MetaData()
 
 _COMPARABLE_JSON = sa.JSON().with_variant(JSONB(), "postgresql")
+_METRICS = sa.JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 
 
 def _run() -> sa.Column[str]:
@@ -65,6 +66,7 @@ batches = sa.Table(
     _run(),
     _key("iteration"),
     *_required(sa.BigInteger, "first_episode", "episodes", "first_policy", "policies"),
+    *_optional(sa.BigInteger, "scenario"),
     sqlite_with_rowid=False,
 )
 
@@ -91,8 +93,12 @@ episodes = sa.Table(
     *_required(sa.Double, "total_reward"),
     *_required(sa.Boolean, "terminated", "truncated"),
     *_optional(sa.Text, "log_id"),
+    *_optional(sa.BigInteger, "scenario"),
+    *_optional(_METRICS, "metrics"),
     sqlite_with_rowid=False,
 )
+
+metric_names = sa.Table("metric_names", metadata, _run(), sa.Column("name", sa.Text, primary_key=True))
 
 failures = sa.Table(
     "failures",
@@ -124,6 +130,7 @@ steps = sa.Table(
     *_required(sa.Double, "reward"),
     *_optional(_COMPARABLE_JSON, "next_observation"),
     *_optional(sa.Double, "log_prob"),
+    *_optional(_METRICS, "metrics"),
     sqlite_with_rowid=False,
 )
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from isac_dist.core.episodes import Episodes
-from isac_dist.storage.store import reader, schema, tables
+from isac_dist.storage.store import metrics, reader, schema, tables
 from isac_dist.storage.store.database import Database, insert_rows
 from isac_dist.storage.store.records import ALL_EPISODES
 
@@ -22,7 +22,9 @@ _steps = schema.steps.c
 def add(connection: sa.Connection, run: str, episodes: Episodes) -> None:
     description = connection.execute(sa.select(_runs.description).where(_runs.name == run)).scalar_one()
     batch = tables.step_batch(run, description, episodes, tables.step_layout([description]))
-    columns = [_values(batch[column.name], column) for column in list(_steps)[1:]]
+    columns = [_values(batch[column.name], column) for column in list(_steps)[1:-1]]
+    if episodes.metrics:
+        columns.append(metrics.as_json(episodes.metrics))
     insert_rows(connection, schema.steps, list(zip(itertools.repeat(run), *columns)))
 
 

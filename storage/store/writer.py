@@ -1,18 +1,19 @@
 """Writing to a run under a lease."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from isac_dist.core import passwords
-from isac_dist.core.arrays import Array
+from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.batches import NO_BATCH, Batch, Plan
 from isac_dist.core.description import Findings
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import OwnershipError
-from isac_dist.storage.store import codec, reader, schema, steps_table
+from isac_dist.storage.store import codec, metrics, reader, schema, steps_table
 from isac_dist.storage.store.database import Database, Row, insert_rows
 from isac_dist.storage.store.records import Failure, Iteration, Lease
 
@@ -199,7 +200,7 @@ def insert_episodes(
     log_ids: Sequence[str] | None = None,
 ) -> None:
     flag = int if connection.dialect.name == "sqlite" else bool  # Its driver is slow to bind a bool.
-    rows = zip(
+    columns: list[Iterable[Any]] = [
         itertools.repeat(run),
         episodes.numbers.tolist(),
         itertools.repeat(iteration),
@@ -209,5 +210,11 @@ def insert_episodes(
         episodes.terminated.astype(flag).tolist(),
         episodes.truncated.astype(flag).tolist(),
         log_ids or itertools.repeat(None),
-    )
-    insert_rows(connection, schema.episodes, list(rows))
+        itertools.repeat(None) if episodes.scenarios is None else episodes.scenarios.tolist(),
+    ]
+    if episodes.metrics:
+        with np.errstate(invalid="ignore", over="ignore"):
+            totals = {name: run_sums(values, episodes.offsets) for name, values in episodes.metrics.items()}
+        columns.append(metrics.as_json(totals))
+        metrics.add_names(connection, run, totals)
+    insert_rows(connection, schema.episodes, list(zip(*columns, strict=False)))

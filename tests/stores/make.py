@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 import isac_dist as isac
 from isac_dist.storage.store.location import Location
+from tests.models import BOWL, SHOP
 from tests.postgres import Postgres, find_binaries
 from tests.test_format import digest
 
@@ -18,6 +19,9 @@ RUNS = {
     "isac": {"problem": "queue", "algorithm": "isac", "batch": 4, "window": 8, "arg": {"capacity": 5}},
     "td": {"problem": "gridworld", "algorithm": "td", "batch": 4},
     "flaky": {"problem": "tests.flaky:Flaky", "arg": {"share": 0.3}, "on_failure": "skip", "fresh": 2},
+    "rule": SHOP | {"arg": {"days": 3}, "fresh": 2},
+    "box": BOWL | {"fresh": 2},
+    "joint": {"problem": "tests.models:stall", "vary": {"size": (1, 6)}, "fresh": 2},
 }
 LOG = "episode,t,observation,action,reward,prob\n0,0,0,1,1.5,0.5\n0,1,1,0,-1,0.25\n1,0,0,0,0,0.5\n"
 

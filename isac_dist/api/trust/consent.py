@@ -86,6 +86,8 @@ def permitted(
     items = _items(bundle.options(options, "") if bundle else options, stored, bundle)
     if "problem" in again and _has_text([v for key, v in options.arg.items() if key not in arguments]):
         items.append(_arguments(options))
+    if "problem" in again:
+        items += _choices(options)
     if "restart" in keys:  # Only a learner has restarts, and only a learner loads its source's policy.
         items += _source_policy(record, options)
 
@@ -126,6 +128,8 @@ def _items(options: Options, keys: Collection[str], bundle: Bundle | None) -> li
     reaches_out = any(is_code(text) or os.path.isfile(text) for text in texts)  # noqa: PTH113
     if "problem" in keys and options.arg and (is_code(options.problem) or reaches_out):
         items.append(_arguments(options))
+    if "problem" in keys:
+        items += _choices(options)
     if bundle:
         files = [*map(repr, bundle.files)][:_FILES_SHOWN] + ["…"] * (len(bundle.files) > _FILES_SHOWN)
         shown = f"{', '.join(files)}; in the folder {bundle.folder!r}, importing from {bundle.roots!r}"
@@ -136,6 +140,12 @@ def _items(options: Options, keys: Collection[str], bundle: Bundle | None) -> li
 def _arguments(options: Options) -> _Item:
     public = passwords.hide(options.arg)
     return _Item("arguments", literals.to_json(public), repr(public))
+
+
+def _choices(options: Options) -> list[_Item]:
+    """Texts among them reach the simulator as arguments do."""
+    choices = {name: fields.get("choices") for name, fields in (options.vary or {}).items()}
+    return [_Item("choices", choices, repr(choices))] if _has_text(list(choices.values())) else []
 
 
 def _source_policy(record: RunRecord, options: Options) -> list[_Item]:

@@ -10,7 +10,9 @@ from isac_dist.cli.output import print_json, print_table, stdout_to_stderr
 from isac_dist.options.keywords import OptimizeOptions
 
 
-@shared.with_flags("policy", "features", "initial", "seed", "arg", "config", "step_timeout")
+@shared.with_flags(
+    "policy", "vary", "minimize", "maximize", "features", "initial", "seed", "arg", "config", "step_timeout"
+)
 def check(
     problem: shared.Problem = None, as_json: shared.Json = False, **options: Unpack[OptimizeOptions]
 ) -> None:

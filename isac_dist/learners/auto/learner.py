@@ -6,6 +6,7 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
+from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto import stopping, trials
@@ -13,9 +14,10 @@ from isac_dist.learners.auto.actor.base import Improvement
 from isac_dist.learners.auto.actor.fitting import Fitter
 from isac_dist.learners.auto.actor.listing import ListingActor
 from isac_dist.learners.auto.actor.searching import SearchingActor
-from isac_dist.learners.auto.critics.base import Critic, Foresight
+from isac_dist.learners.auto.critics.base import Critic
 from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
 from isac_dist.learners.auto.critics.counted import CountedCritic
+from isac_dist.learners.auto.endings import foresight_of, with_time_limits
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS, Settings
@@ -25,7 +27,7 @@ from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
 from isac_dist.offpolicy.window import Window
-from isac_dist.options.settings import Budget
+from isac_dist.options.settings import Budget, Options
 from isac_dist.policies.catalogue import richest_policy
 
 
@@ -35,6 +37,8 @@ class AutoLearner(Learner):
     def __init__(self, task: Task, settings: Settings = DEFAULTS) -> None:
         self._options = task.options
         self._policy = task.policy
+        self._states_ends = task.states_ends
+        self._objective = task.options.objective
         self._settings = settings
         self._initial = task.policy.checked(task.options.initial, "initial")
         if (width := task.policy.action_space.width) > settings.action_width:
@@ -57,7 +61,7 @@ class AutoLearner(Learner):
 
     def plan(self, state: State) -> Plan:
         own = AutoState.of(state)
-        episodes = self._batch(own)
+        episodes = batch_size(self._options, own.wanted)
         return Plan(episodes, own.team[:episodes])
 
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
@@ -66,13 +70,15 @@ class AutoLearner(Learner):
         episodes = window.episodes
         rng = np.random.default_rng([self._options.seed, own.updates])
         real = RealReturns(window, self._initial, self._options.gamma, settings)
+        if self._objective and not self._objective.is_linear:
+            real = real.around(own.parameters, self._objective)
         is_new = episodes.numbers >= own.episodes
         versions = np.unique(episodes.policies[is_new])
         played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
 
         weights = real.record(own.parameters).weights
         length = float(weights @ episodes.lengths)
-        critic, found = self._improve(own, window, weights, rng)
+        critic, found = self._improve(own, real.episodes, weights, rng)
         luck = found.noise**2 * length
         own = trials.judge(own, played, real, luck, settings)
         judged = own.parameters
@@ -89,10 +95,7 @@ class AutoLearner(Learner):
             own = own._replace(parameters=max(own.parameters, proposal, key=found.exact_value))
         own = self._next_team(own, proposal, found, real, rng)
         finished = None
-        # A full window learns no more by growing, so it is reviewed whenever it has been replaced.
-        if own.episodes >= min(
-            settings.review_growth * own.mark_episodes, own.mark_episodes + window.capacity
-        ):
+        if stopping.is_due(window, own.mark_episodes, settings):
             regrets = self._regrets(own, proposal, found, length)
             own, finished = stopping.review(own, real, regrets, luck, settings)
 
@@ -103,19 +106,19 @@ class AutoLearner(Learner):
         shown = details(window, weighted, own.parameters, proposal - own.parameters, value, own.updates)
         shown["critic"] = "counted" if isinstance(critic, CountedCritic) else "smooth"
         shown["failures"] = int(own.failures.sum())
-        return own.stored(), Diagnostics(details=shown, finished=finished, judged=judged)
+        return own.stored(), Diagnostics(
+            real.estimate(judged), details=shown, finished=finished, judged=judged
+        )
 
     def _improve(
-        self, state: AutoState, window: Window, weights: Array, rng: np.random.Generator
+        self, state: AutoState, episodes: Episodes, weights: Array, rng: np.random.Generator
     ) -> tuple[Critic, Improvement]:
-        """`weights` are the incumbent's. A time limit counts as its chance, at each step, of a cut-off."""
+        """`weights` are the incumbent's."""
         settings = self._settings
         policy = self._policy
-        episodes = window.episodes
-        # Even if it never is, a sooner reward is a little better: as if a tenth of an episode had been.
-        hazard = weights @ ~episodes.terminated / (weights @ episodes.lengths) + 0.1 / episodes.steps
-        horizon = min(3 * int(episodes.lengths.max()), settings.horizon)
-        foresight = Foresight(self._options.gamma * max(1 - hazard, 0.0), horizon)
+        if not self._states_ends:
+            episodes = with_time_limits(episodes, settings)
+        foresight = foresight_of(episodes, weights, self._options.gamma, settings)
         own_steps, _ = episodes.steps_of(np.flatnonzero(weights >= weights.mean() / 2))
         largest = np.abs(episodes.observations[own_steps]).max(axis=0) * ~policy.observation_space.categorical
         steps = DistinctSteps.of(episodes).within(settings.runaway * largest.astype(float))
@@ -163,7 +166,7 @@ class AutoLearner(Learner):
     def _with_team(self, state: AutoState, proposal: Array | None, rival: Array | None) -> AutoState:
         """In a batch too small for all of them, the rival waits. In a batch of one, the others take turns."""
         team = [state.explorer]
-        batch = self._batch(state)
+        batch = batch_size(self._options, state.wanted)
         if proposal is not None:
             team *= 2 if batch > 4 else 1  # The explorer's steps teach more, once a trial has enough.
             team.insert(len(team) if batch > 1 else state.updates % 2, proposal)
@@ -174,10 +177,10 @@ class AutoLearner(Learner):
             team += [rival] * int(state.failures.sum())
         return state._replace(team=np.array(team))
 
-    def _batch(self, state: AutoState) -> int:
-        """A multiple of the width. The first ones are half of it, when each episode teaches most."""
-        options = self._options
-        assert options.width and options.window
-        whole = options.width * round(state.wanted / options.width)
-        # Two at least, for the explorer and the proposal.
-        return options.batch or min(max(whole, options.width // 2, 2), options.window)
+
+def batch_size(options: Options, wanted: float) -> int:
+    """A multiple of the width. The first ones are half of it, when each episode teaches most."""
+    assert options.width and options.window
+    whole = options.width * round(wanted / options.width)
+    # Two at least, for the explorer and the proposal.
+    return options.batch or min(max(whole, options.width // 2, 2), options.window)

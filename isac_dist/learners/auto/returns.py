@@ -1,15 +1,20 @@
 """What real returns say of a policy, under mixture weights. No critic enters its value."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from isac_dist.core.arrays import Array, run_sums, typical
+from isac_dist.core.errors import IsacError
+from isac_dist.core.objective import Objective
 from isac_dist.learners.auto.actor.fitting import maximise, natural_scale
 from isac_dist.learners.auto.critics.encoding import telling_columns
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.settings import LARGEST, Settings
+from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.window import Weighted, Window
 from isac_dist.policies.base import Alternatives
 
@@ -47,15 +52,53 @@ class Lead(NamedTuple):
 
 
 class RealReturns:
+    """`start` is the run's first policy. `episodes` are the window's, with the rewards of the `returns`."""
+
     def __init__(self, window: Window, start: Array, gamma: float, settings: Settings) -> None:
         self.start = start
-        self._window = window
-        self._settings = settings
+        self.episodes = window.episodes
         self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
-        self._levelled = self.returns - _luck_of_starts(
-            window.episodes.first_observations, self.returns, settings
-        )
+        self._window = window
+        self._gamma = gamma
+        self._settings = settings
         self._records: dict[bytes, Record] = {}
+        self._bend: Callable[[Array], float] | None = None
+
+    def around(self, incumbent: Array, objective: Objective) -> RealReturns:
+        """For an objective that is not linear: with the rewards of its tangent at the incumbent's means."""
+        totals = objective.totals(self.episodes, self._gamma)
+        means = self.record(incumbent).weights @ totals
+        if not np.isfinite(objective.value(means)):  # It has yet to sell anything, say.
+            means = totals.mean(axis=0)
+        if not np.isfinite(objective.value(means)):
+            raise IsacError(f"the objective {objective.text!r} is not a number in the episodes so far")
+
+        def bend(weights: Array) -> float:
+            """What the tangent misses of the objective."""
+            own = weights @ totals
+            missed = objective.value(own) - objective.value(means) - objective.slopes(means) @ (own - means)
+            return float(missed) if np.isfinite(missed) else -LARGEST
+
+        tangent = RealReturns(self._window, self.start, self._gamma, self._settings)
+        tangent.episodes = objective.linearised(self.episodes, means)
+        tangent.returns = tangent.episodes.returns(self._gamma)
+        tangent._bend = bend
+        return tangent
+
+    def estimate(self, parameters: Array) -> Answer | None:
+        """For the history, if the stored rewards do not give it."""
+        if not self._bend:
+            return None
+        record = self.record(parameters)
+        value = record.mean + self._bend(record.weights)
+        error = float(np.sqrt(record.variance / record.episodes))
+        return Answer(
+            value, error, 2 * error, record.episodes, 0.0, "the policy was fitted to these episodes"
+        )
+
+    @functools.cached_property
+    def _levelled(self) -> Array:
+        return self.returns - _luck_of_starts(self.episodes.first_observations, self.returns, self._settings)
 
     def record(self, parameters: Array) -> Record:
         key = parameters.tobytes()
@@ -72,6 +115,8 @@ class RealReturns:
         records = self.record(first), self.record(second)
         returns = self._steadiest(*records)
         means, variances = np.transpose([_moments(returns, record.weights) for record in records])
+        if self._bend:
+            means += [self._bend(record.weights) for record in records]
         counts = np.array([record.episodes for record in records])
         is_thin = counts.sum() < self._settings.footing
         variance = (variances @ counts + is_thin * luck) / (counts.sum() - 2 + is_thin)

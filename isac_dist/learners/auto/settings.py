@@ -66,14 +66,16 @@ class Settings:
     polynomial_ridge: float = 0.5
     shocks: int = 6
     """Pairs of opposite residuals, over which each anchor's next value is averaged."""
+    brittle: float = 0.03
+    """A model whose shocks are smaller than this, in deviations of the states, counts as brittle."""
     correcting: bool = True
     """Whether the real next values correct those of the forecasts."""
 
     # The actor.
     greed: float = 0.05
     """What the fitted policy may lose, as a share of an even choice's loss. It keeps logits finite."""
-    softness: float = 0.005
-    """The same within policy iteration."""
+    softness: tuple[float, float] = (0.005, 0.04)
+    """The same within policy iteration: usually, and under a brittle critic, to keep away from brinks."""
     sharpness: float = 30.0
     """The proposal has this many times less noise than the fitted policy."""
     decay: float = 0.02
@@ -118,6 +120,35 @@ class Settings:
     """The effective episodes that it takes to climb, or to know the returns' variance."""
     climbs: int = 6
     """Iterations of that climb. Many would fit the episodes' luck."""
+
+    # The search of settings.
+    first_tries: int = 4
+    first_reach: float = 0.2
+    """How far those lie from the start, as a share of each range."""
+    search_growth: float = 0.15
+    """A batch's episodes, as a share of the window's."""
+    sharing: tuple[int, int] = (4, 12)
+    """Tries on the same random numbers: two for each varied number and two more, within these bounds.
+
+    More would compare better, and average over less luck. A larger batch plays each try several times.
+    """
+    leaders: int = 4
+    """The best tries so far, which are candidates again."""
+    near_candidates: int = 80
+    search_sweeps: int = 8
+    wariness: float = 1.0
+    """The standard errors by which new settings must beat those that are handed over."""
+    rule_anchors: int = 100
+    """Of the critic that values a rule. It is asked about hundreds of settings, so it is small."""
+    markdown: float = 1.0
+    """Of a step that is unlike any stored, in deviations of the rewards."""
+    kept: float = 0.7
+    """The share of the episodes, the best, that this critic learns from. The worst would set its scales."""
+    rule_steps: int = 10_000
+    foreseen: float = 3.0
+    """Standard errors by which a model's last decisions must differ from the rest, to count as real ends."""
+    search_tolerance: float = 0.01
+    """The expected regret at which it has converged, as a share of the gain over the start."""
 
     # Stopping.
     review_growth: float = 1.5

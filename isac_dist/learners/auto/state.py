@@ -1,6 +1,7 @@
 """All that the default learner carries from one update to the next."""
 
 import zlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class AutoState(NamedTuple):
     least_regret: float = np.inf
     """The least that a review has found its mark to lose."""
     best_bound: float = -np.inf
-    """The highest lower bound that a review has put on its incumbent's value, since the window began to slide."""
+    """The highest lower bound on an incumbent's value at any review since the window began to slide."""
 
     @classmethod
     def starting(cls, parameters: Array) -> AutoState:
@@ -50,17 +51,23 @@ class AutoState(NamedTuple):
     @classmethod
     def of(cls, stored: State) -> AutoState:
         """A state of release 0.1.0 names no version. Only its result and its counts carry over."""
-        version = int(stored.get("version", 1))
-        if version > VERSION:
-            raise IsacError("this run was continued by a later release of isac-dist; upgrade to resume it")
-        if version == 1:
-            counts = {name: int(stored[name]) for name in ("episodes", "updates")}
-            state = cls.starting(stored["parameters"])
-            return state._replace(episodes=counts["episodes"], updates=counts["updates"])
-        return cls._make(stored[name] if stored[name].ndim else stored[name].item() for name in cls._fields)
+        if "version" in stored:
+            return restored(cls, stored, VERSION)
+        state = cls.starting(stored["parameters"])
+        return state._replace(episodes=int(stored["episodes"]), updates=int(stored["updates"]))
 
     def stored(self) -> State:
-        return {name: np.asarray(value) for name, value in {"version": VERSION, **self._asdict()}.items()}
+        return stored(self, VERSION)
+
+
+def stored(state: NamedTuple, version: int) -> State:
+    return {name: np.asarray(value) for name, value in {"version": version, **state._asdict()}.items()}
+
+
+def restored[S](kind: Callable[..., S], arrays: State, version: int) -> S:
+    if int(arrays["version"]) > version:
+        raise IsacError("this run was continued by a later release of isac-dist; upgrade to resume it")
+    return kind(**{name: x if x.ndim else x.item() for name, x in arrays.items() if name != "version"})
 
 
 def label(parameters: Array) -> int:

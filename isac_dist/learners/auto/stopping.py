@@ -7,10 +7,14 @@ import numpy as np
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.state import AutoState
+from isac_dist.offpolicy.window import Window
 
 _CLEAR = 2.0  # Standard errors.
 _CHECKED_SHARE = 0.2  # Of a run, that its final check adds.
-_LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already about the best.
+LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already about the best.
+
+CONVERGED = "converged: more simulation would not pay, as three reviews in a row found next to no gain"
+NOTHING_TO_LEARN = "stuck: nearly every episode earned the same, so there is nothing to learn from"
 
 
 class Regrets(NamedTuple):
@@ -21,6 +25,12 @@ class Regrets(NamedTuple):
     """Each of these two against the newest proposal."""
     proposal: float
     """Against the best actions, if its family should be able to take them."""
+
+
+def is_due(window: Window, mark_episodes: int, settings: Settings) -> bool:
+    """When the run has grown by half. A full window learns no more by that, so also when it is replaced."""
+    played = window.episodes.numbers[-1] + 1
+    return bool(played >= min(settings.review_growth * mark_episodes, mark_episodes + window.capacity))
 
 
 def review(
@@ -37,7 +47,7 @@ def review(
     regret = max(regrets.mark, 0.0)
     record = real.record(state.parameters)
     progress = min(record.mean - real.record(real.start).mean, regrets.start)
-    scale = max(progress, _LEAST_SCALE * np.sqrt(record.variance))
+    scale = max(progress, LEAST_SCALE * np.sqrt(record.variance))
     tolerance = settings.tolerance * scale
     lead = real.lead(state.parameters, state.mark, luck)
     bound = record.mean - _CLEAR * np.sqrt(record.variance / record.episodes)
@@ -62,18 +72,15 @@ def review(
     has_variety = np.count_nonzero(real.returns != np.median(real.returns)) >= settings.exceptions
     has_given_up = state.stalled >= settings.patience
     if not is_early and is_calm and has_variety and (is_precise or has_given_up):
-        return (
-            state,
-            "converged: more simulation would not pay, as three reviews in a row found next to no gain",
-        )
+        return state, CONVERGED
     if not has_given_up:
         return state, None
     if not has_variety:
-        return state, "stuck: nearly every episode earned the same, so there is nothing to learn from"
+        return state, NOTHING_TO_LEARN
     if state.failures.sum() > settings.memory / 2:
         return state, "stuck: what the critic proposes earns less in real episodes; a better policy may exist"
-    seen = regret + regrets.proposal
-    return (
-        state,
-        f"cannot tell: real episodes show no more gain, but the critic sees about {seen:.2g} in each",
-    )
+    return state, cannot_tell(regret + regrets.proposal)
+
+
+def cannot_tell(regret: float) -> str:
+    return f"cannot tell: real episodes show no more gain, but about {regret:.2g} in each may still be had"

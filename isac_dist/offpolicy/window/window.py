@@ -1,7 +1,7 @@
 """The sliding window. What it caches equals, to the bit, what a new window computes from its rows."""
 
 import functools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,10 @@ class Window:
     episodes: Episodes
     _likelihood: StepLikelihood | CountLikelihood
 
-    def __init__(self, policy: Policy, capacity: int) -> None:
+    def __init__(self, policy: Policy, capacity: int, metrics: Sequence[str] = ()) -> None:
+        """Of the episodes' metrics, it keeps only these."""
+        self._metrics = {name: Sliding(np.empty(0)) for name in metrics}
+        self._streams = Sliding(np.empty(0, np.int64))
         self.policy = policy
         self.capacity = capacity
         self.parameters: dict[int, Array] = {}
@@ -46,6 +49,8 @@ class Window:
         """Add the next episodes. `parameters` must cover those of their policies that are new."""
         if self._columns and new.masks.shape[1] > self.episodes.masks.shape[1]:  # Begin again, with masks.
             new = Episodes.join([self.episodes, new])
+            for column in (self._streams, *self._metrics.values()):
+                column.drop(len(column))
             self._columns = {}
             self._cached = {}
         if not self._columns:
@@ -61,7 +66,16 @@ class Window:
         dropped_steps = int(self._columns["lengths"].rows[:dropped].sum())
         for name, column in self._columns.items():
             column.drop(dropped_steps if name in PER_STEP else dropped)
-        self.episodes = Episodes(**{name: column.rows for name, column in self._columns.items()})
+        self._streams.append(new.streams)
+        self._streams.drop(dropped)
+        for name, column in self._metrics.items():
+            column.append(new.metric(name))
+            column.drop(dropped_steps)
+        self.episodes = Episodes(
+            **{name: column.rows for name, column in self._columns.items()},
+            metrics={name: column.rows for name, column in self._metrics.items()},
+            scenarios=self._streams.rows,
+        )
         numbers, counts = self._shares = np.unique(self.episodes.policies, return_counts=True)
         self.counts = dict(zip(numbers.tolist(), counts.tolist(), strict=True))
         known = self.parameters | dict(parameters)

@@ -33,7 +33,8 @@ class ListingActor:
         values = outlook.action_values(weights, outlook.rewards)
         noise = self._critic.noise(weights)
         if can_imitate:
-            values = self._best_values(outlook, outlook.rewards, values, settings.softness)
+            softness = settings.softness[self._critic.is_brittle]
+            values = self._best_values(outlook, outlook.rewards, values, softness)
         stake = self._stake(values)
 
         exploring = self._chances(explorer)

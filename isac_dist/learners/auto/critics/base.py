@@ -92,6 +92,8 @@ class Critic(Protocol):
     """For each column of an observation. One that hardly matters has a wide spread."""
     is_exact: bool
     """Whether each decision has always had one outcome, so that its values are real returns."""
+    is_brittle: bool
+    """Whether it would steer along a brink, for want of any noise to hide its own small errors."""
 
     def outlook(self, actions: Array) -> Outlook:
         """For `actions` [n, k, width]."""

@@ -13,6 +13,8 @@ from isac_dist.offpolicy.counting import share
 class CountedCritic:
     """Every state that was seen is an anchor. There, an untried action is taken to do as the tried ones."""
 
+    is_brittle = False
+
     def __init__(self, steps: DistinctSteps, done: Space, foresight: Foresight) -> None:
         assert done.count
         self._steps = steps

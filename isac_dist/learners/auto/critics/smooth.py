@@ -48,6 +48,8 @@ class SmoothCritic:
         self._states = model.states[rows]
         self._basis = ValueBasis(self._states, shares, model.relevance, settings)
         residuals = model.following - model.fitted.following
+        variance = np.average((residuals * model.relevance) ** 2, axis=0, weights=smoother.weights).max()
+        self.is_brittle = bool(variance < settings.brittle**2)
         self._blur = self._blurring(residuals, steps.continues, settings.shocks, rng)
         self._crowds = np.bincount(smoother.features.argmax(axis=1), smoother.weights, len(smoother.centres))
 

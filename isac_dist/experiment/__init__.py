@@ -14,14 +14,16 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.description import Description, ProblemFacts, Provenance
 from isac_dist.core.errors import InputError
 from isac_dist.core.results import Optimum
+from isac_dist.experiment.posing import pose, pose_new, require_metrics
 from isac_dist.learners.base import Task
 from isac_dist.learners.catalogue import ALGORITHMS, DEFAULT_ALGORITHM, algorithm, learner_class
 from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
-from isac_dist.policies.catalogue import is_built_in, make_policy, plainest_policy
+from isac_dist.policies.catalogue import is_built_in, make_policy, plainest_policy, rule_of
 from isac_dist.policies.determinism import require_learnable
-from isac_dist.problems.exact import TooLargeError
+from isac_dist.problems.exact import Exact, TooLargeError
 from isac_dist.problems.fingerprint import fingerprint
-from isac_dist.problems.loading import Problem, load_problem
+from isac_dist.problems.loading import Problem
+from isac_dist.rollout.player import Player
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class Experiment:
         """
         given, objects = named(given)
         asked = Options.parse(given)
-        problem = load_problem(objects.get("problem", asked.problem), asked.arg)
+        _ = asked.objective  # One that does not parse is named before any simulation.
+        problem, settled, start = pose_new(asked, objects)
+        given |= settled
+        if start and isinstance(asked.initial, dict):
+            del given["initial"]
         name = asked.algorithm or problem.defaults.get("algorithm", DEFAULT_ALGORITHM)
         learner = learner_class(name)
         usable = SHARED_OPTIONS | learner.OPTIONS
@@ -50,40 +56,45 @@ class Experiment:
         offered, own_objects = named({key: value for key, value in offered.items() if key in wanted})
         chosen = offered | given
         objects = own_objects | objects
-        task = Task.of(Options.parse(chosen), _facts(problem), objects)
-        defaults = {"initial": task.policy.initial(task.options.seed), **learner.defaults(task)}
+        options = Options.parse(chosen)
+        task = Task.of(options, _facts(problem, options, objects), objects)
+        first = np.append(start, task.policy.initial(options.seed)[len(start) :])
+        task = task._replace(options=replace(options, initial=options.initial or first.tolist()))
+        defaults = {"initial": first, **learner.defaults(task)}
         budget = defaults.pop("budget", Budget(iterations=200))
         options = _with_room(Options.parse(defaults | chosen), given)
         experiment = cls(problem, task._replace(options=options), budget)
-        if experiment._optimises:
-            require_learnable(task.policy, task.policy.checked(options.initial, "initial"))
+        experiment._require_sound()
         return experiment
 
     @classmethod
-    def of(cls, options: Options, objects: Mapping[str, Any]) -> Experiment:
-        """From complete options, as they were stored, and the objects that a store cannot hold."""
+    def of(cls, options: Options, objects: Mapping[str, Any], known: ProblemFacts) -> Experiment:
+        """From complete options and facts, as they were stored, and the objects that a store cannot hold."""
         if references.is_object_label(options.problem) and "problem" not in objects:
             raise InputError(
                 f"the problem was the object {options.problem}; pass it again, in Python, as problem="
             )
-        problem = load_problem(objects.get("problem", options.problem), options.arg)
+        problem = pose(options, objects, known)
         offered = named({**problem.defaults, **problem.defaults.get(options.algorithm or "", {})})[1]
         own = {
             key: value
             for key, value in offered.items()
             if getattr(options, key) == references.object_label(value)
         }
-        return cls(problem, Task.of(options, _facts(problem), own | dict(objects)))
+        objects = own | dict(objects)
+        return cls(problem, Task.of(options, _facts(problem, options, objects), objects))
 
     def facts(self) -> ProblemFacts:
-        return _facts(self.problem)
+        return _facts(self.problem, self.task.options, self.task.objects)
 
     def description(self) -> Description:
-        shown = {
+        shown: dict[str, Any] = {
             "costs": self.problem.costs,
             "optimum": self._optimum(),
             "fingerprint": fingerprint(self.problem),
         }
+        if varied := [variable.name for variable in self.task.policy.variables if "simulator" in variable.of]:
+            shown["varied"] = varied
         return cast(Description, {**self.facts(), **self.provenance(), **shown})
 
     def provenance(self) -> Provenance:
@@ -100,7 +111,7 @@ class Experiment:
         return [*self.problem.code, policy, getattr(policy, "log_prob", None)]
 
     def exact_value(self, parameters: Array) -> float | None:
-        exact = self.problem.exact if self._optimises else None
+        exact = self._exact
         with np.errstate(all="ignore"):
             try:
                 value = exact.value(self.task.policy, parameters, self.task.options.gamma) if exact else None
@@ -108,8 +119,33 @@ class Experiment:
                 return None
         return value if value is not None and math.isfinite(value) else None
 
+    def _require_sound(self) -> None:
+        options = self.task.options
+        policy = self.task.policy
+        own = algorithm(options.algorithm)
+        first = (
+            policy.initial(options.seed) if own.learns_values else policy.checked(options.initial, "initial")
+        )
+        if not own.varies and (options.vary or (self._optimises and policy.rule(first))):
+            raise InputError(
+                f"the algorithm {options.algorithm} cannot tune a rule or vary keywords; auto can"
+            )
+        if options.objective and not options.objective.is_linear and options.algorithm != DEFAULT_ALGORITHM:
+            raise InputError(
+                f"the algorithm {options.algorithm} needs an objective that is linear; auto does not"
+            )
+        if self._optimises:
+            require_learnable(policy, first)
+
+        def metrics() -> set[str]:
+            if self.problem.model:
+                return set(self.problem.metrics)
+            return set(Player(self.problem, policy, options.seed).play(first, range(1)).metrics)
+
+        require_metrics(self.problem, options, metrics)
+
     def _optimum(self) -> Optimum | None:
-        exact = self.problem.exact if self._optimises else None
+        exact = self._exact
         try:
             best = exact.best(self.task.policy, self.task.options.gamma) if exact else None
         except TooLargeError:
@@ -120,6 +156,11 @@ class Experiment:
             "value": best.value,
             "parameters": None if best.parameters is None else best.parameters.tolist(),
         }
+
+    @property
+    def _exact(self) -> Exact | None:
+        """A solver knows the built-in families, and no user's rule."""
+        return self.problem.exact if self._optimises and not self.task.policy.variables else None
 
     @property
     def _optimises(self) -> bool:
@@ -145,7 +186,9 @@ def _problems_defaults(problem: Problem, algorithm: str, given: Mapping[str, Any
     Options.parse({**general, **given})  # A misspelt one is named, although it would go unused.
     policy = _default_policy(problem, algorithm, given)
     defaults = {"policy": policy, **general, **problem.defaults.get(algorithm, {})}
-    if given.get("policy", defaults["policy"]) == defaults["policy"]:
+    if "vary" in given:
+        defaults["policy"] = "flexible"  # It can take the varied numbers as inputs.
+    elif given.get("policy", defaults["policy"]) == defaults["policy"]:
         return defaults
     return {key: value for key, value in defaults.items() if key not in ("initial", "target", "behaviour")}
 
@@ -154,8 +197,10 @@ def _default_policy(problem: Problem, algorithm: str, given: Mapping[str, Any]) 
     """The algorithm's own. But first parameters that people write down are those of the plainest family."""
     spaces = problem.observation_space, problem.action_space
     own = learner_class(algorithm).default_policy(*spaces)
-    initial = Options.parse(given).initial
-    if initial is None or "policy" in given or len(initial) == make_policy(own, _facts(problem)).size:
+    options = Options.parse(given)
+    if options.initial is None or given.keys() & {"policy", "vary"}:
+        return own
+    if len(options.initial) == make_policy(own, _facts(problem, options, {})).size:
         return own
     return plainest_policy(*spaces)
 
@@ -172,7 +217,7 @@ def _with_room(options: Options, given: Mapping[str, Any]) -> Options:
     return replace(options, window=options.batch)
 
 
-def _facts(problem: Problem) -> ProblemFacts:
+def _facts(problem: Problem, options: Options, objects: Mapping[str, Any]) -> ProblemFacts:
     def distribution(name: str, count: int | None) -> list[float] | None:
         stated = getattr(problem.functions, name, None)
         if stated is None:
@@ -182,7 +227,7 @@ def _facts(problem: Problem) -> ProblemFacts:
             raise InputError(f"a simulator's `{name}` must give a probability for each value, summing to 1")
         return list(stated.tolist())
 
-    return {
+    facts: ProblemFacts = {
         "observation_space": problem.observation_space.description,
         "action_space": problem.action_space.description,
         "time_limit": problem.time_limit,
@@ -191,3 +236,8 @@ def _facts(problem: Problem) -> ProblemFacts:
             "first_action", (problem.action_space.scalar and problem.action_space.count) or None
         ),
     }
+    if options.vary or rule_of(objects.get("policy", options.policy)):
+        facts["first_action"] = None  # A rule takes every decision.
+    if problem.model:
+        facts["model"] = problem.model
+    return facts

@@ -1,0 +1,136 @@
+"""The problem that a run's options pose: the simulator, what varies in it, and what it is paid."""
+
+import ast
+import contextlib
+import dataclasses
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from isac_dist.core import references
+from isac_dist.core.description import ProblemFacts
+from isac_dist.core.errors import EpisodeError, InputError, nearest
+from isac_dist.core.variables import Variables
+from isac_dist.options.settings import Options
+from isac_dist.policies.catalogue import rule_of
+from isac_dist.policies.rules import NO_POLICY
+from isac_dist.problems import keywords
+from isac_dist.problems.loading import Problem, Start, find, load_problem
+from isac_dist.problems.wrappers import Scored
+
+
+class Posed(NamedTuple):
+    problem: Problem
+    settled: dict[str, Any]
+    """Options that follow from the code: the ranges in full, a model's objective, a black box's policy."""
+    start: list[float]
+    """The first value of each varied number."""
+
+
+def pose_new(asked: Options, objects: Mapping[str, Any]) -> Posed:
+    """A model plays one replication for this."""
+    source = objects.get("problem", asked.problem)
+    rule = rule_of(objects.get("policy", asked.policy))
+    ranges, start = (
+        keywords.match(asked.vary or {}, rule, find(source), asked.arg) if rule or asked.vary else ({}, [])
+    )
+    variables = Variables(ranges)
+    if isinstance(asked.initial, dict):
+        start = variables.changed(start, asked.initial)
+    elif asked.initial and len(asked.initial) >= len(start):
+        start = [
+            column.checked(number) for column, number in zip(variables.columns, asked.initial, strict=False)
+        ]
+    problem = load_problem(source, asked.arg, _start(variables, start, rule))
+    settled: dict[str, Any] = {"vary": ranges} if ranges else {}
+    if problem.model:
+        settled |= _model_options(problem, asked)
+    return Posed(_scored(problem, dataclasses.replace(asked, **settled)), settled, start)
+
+
+def pose(options: Options, objects: Mapping[str, Any], known: ProblemFacts | None) -> Problem:
+    """That of a stored run. A model is not played if its facts are `known`."""
+    start = _start(Variables(options.vary), options.initial, None)
+    return _scored(load_problem(objects.get("problem", options.problem), options.arg, start, known), options)
+
+
+def require_metrics(problem: Problem, options: Options, met: Callable[[], set[str]]) -> None:
+    """`met` gives the names that one episode records. A rare metric passes if the code spells it out."""
+    objective = options.objective
+    if not objective or (objective.names == ["reward"] and not problem.model):
+        return
+    try:
+        known = met()
+    except EpisodeError:  # The run will meet it too, and knows what to do with a failure.
+        return
+    if unseen := [name for name in objective.names if name not in known]:
+        written = set(_spelt_out(problem))
+        for name in (name for name in unseen if name not in written):
+            raise InputError(
+                f"the objective names {name!r}, which is not a metric.{nearest(name, sorted(known))}"
+            )
+
+
+def _start(variables: Variables, first: Any, rule: Callable[..., Any] | None) -> Start:
+    first = first if variables else []
+    return Start(
+        variables.keywords(first, "simulator"),
+        variables.keywords([column.ends[1] for column in variables.columns], "simulator"),
+        rule and functools.partial(rule, **variables.keywords(first, "rule")),
+    )
+
+
+def _model_options(problem: Problem, asked: Options) -> dict[str, Any]:
+    assert problem.model
+    settled = {}
+    if problem.model["example"] is None:
+        if asked.policy not in (None, NO_POLICY):
+            raise InputError(
+                "the model never calls decide, so it is a black box, and has no use for a policy"
+            )
+        settled["policy"] = NO_POLICY
+    if asked.objective:
+        return settled
+    for name, option in (("reward", "maximize"), ("cost", "minimize")):
+        if name in problem.metrics:
+            return settled | {option: name}
+    if not problem.metrics:
+        raise InputError("the function records no metric, and returns neither a number nor a simulator")
+    names = sorted(problem.metrics)
+    raise InputError(
+        f"which is meant to be optimised? Say --minimize or --maximize, as in --minimize {names[0]}. "
+        f"The metrics are: {', '.join(names[:50])}."
+    )
+
+
+def _scored(problem: Problem, options: Options) -> Problem:
+    """What machine code and exact solvers know is the simulator's own reward, so both are left out."""
+    if not (objective := options.objective):
+        return problem
+    functions = problem.functions and dataclasses.replace(problem.functions, compiled=False, exact=None)
+    env = Scored(problem.env, objective, has_reward=not problem.model)
+    return dataclasses.replace(problem, env=env, functions=functions, costs=objective.minimised)
+
+
+def _spelt_out(problem: Problem) -> Iterator[str]:
+    """The keywords of calls of `record`, and the keys of dictionaries, in the user's files."""
+    sources: list[str | bytes] = [
+        f.read_bytes() for f in references.source_files(problem.code) if f.is_file()
+    ]
+    with contextlib.suppress(OSError, TypeError):  # A notebook's functions have no file.
+        sources = sources or [textwrap.dedent(inspect.getsource(problem.code[0]))]
+    for source in sources:
+        for node in _nodes(source):
+            if isinstance(node, ast.Call) and "record" in ast.unparse(node.func):
+                yield from (keyword.arg for keyword in node.keywords if keyword.arg)
+            elif isinstance(node, ast.Dict):
+                yield from (str(key.value) for key in node.keys if isinstance(key, ast.Constant))
+            elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+                yield str(node.slice.value)
+
+
+def _nodes(source: str | bytes) -> Iterator[ast.AST]:
+    with contextlib.suppress(SyntaxError):  # The lines around a lambda need not be whole.
+        yield from ast.walk(ast.parse(source))

@@ -1,0 +1,1 @@
+"""Models: functions that play one replication, and call `decide` and `record` as they go."""
