@@ -94,7 +94,7 @@ def expand(factors: Array, levels: Array, centre: Array, scale: Array, rows: Arr
 
 @kernel
 def term(factors: Array, levels: Array, centre: Array, scale: Array, rows: Array, i: int, j: int) -> float:
-    """One entry of `expand`. A sampler that calls this compiles in half the time, and allocates nothing."""
+    """One entry of `expand`, for a sampler, which then allocates nothing."""
     value = 1.0
     for place in range(factors.shape[1]):
         column = factors[j, place]

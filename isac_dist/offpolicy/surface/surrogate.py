@@ -1,4 +1,4 @@
-"""A Gaussian process for returns on common random numbers (Pearce, Poloczek and Branke, 2022).
+"""A Gaussian process for returns on common random numbers (Pearce, Poloczek and Branke, 2019).
 
     return(x, luck) = β · forecast(x) + q(x) + g(x) + c(luck) + h(x, luck) + noise
 
