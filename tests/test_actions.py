@@ -203,7 +203,7 @@ DETERMINISTIC = {
 @pytest.mark.parametrize("name", DETERMINISTIC)
 def test_a_deterministic_rule_is_refused_before_the_run_is_created(name, algorithm):
     policy = isac.CustomPolicy(*DETERMINISTIC[name], [30.0])
-    with pytest.raises(isac.InputError, match=r"deterministic rule needs noise"):
+    with pytest.raises(isac.InputError, match=r"Write a deterministic rule as a plain function"):
         isac.optimize("queue", policy=policy, algorithm=algorithm, workers=0)
     assert not Path("isac.db").exists()
 
