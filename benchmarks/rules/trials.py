@@ -30,4 +30,5 @@ def rows(cases):
             peer = min(medians, key=medians.get)
             theirs, their_regret = medians[peer]
             source = f"regret {regret:.1%}; {peer}: {theirs:g}, regret {their_regret:.1%}"
-            yield Row(f"{case.name}: median replications", arrival, at_most=theirs / 2, source=source)
+            target = theirs / 2 if np.isfinite(theirs) else None
+            yield Row(f"{case.name}: median replications", arrival, at_most=target, source=source)
