@@ -117,6 +117,10 @@ class Episodes:
         """The episodes at places start to stop, as views."""
         return self._rows(slice(start, stop), slice(self.offsets[start], self.offsets[stop]))
 
+    def newest(self, steps: int) -> Episodes:
+        """The last episodes that fit in so many steps, and at least one."""
+        return self.part(int(np.searchsorted(self.offsets[:-2], self.steps - steps)), len(self))
+
     def chosen(self, places: Array) -> Episodes:
         return self._rows(places, self.steps_of(places)[0])
 

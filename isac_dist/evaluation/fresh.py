@@ -70,7 +70,7 @@ class FreshCheck:
     def _with_critic(self, parameters: Array, episodes: Episodes, stored: list[Source]) -> Answer:
         source = Source(episodes, self._seed, Behaviours().of(self._family, {0: parameters}))
         background = [
-            _newest(other)
+            other._replace(episodes=other.episodes.newest(BACKGROUND_STEPS))
             for other in stored
             if np.isfinite(other.episodes.log_probs).all()
             and other.episodes.masks.shape[1] == episodes.masks.shape[1]
@@ -79,9 +79,3 @@ class FreshCheck:
         return Judge([source], background, pool.facts, self._gamma, self._family, pool.objective).answer(
             parameters
         )
-
-
-def _newest(source: Source) -> Source:
-    episodes = source.episodes
-    first = int(np.searchsorted(episodes.offsets[:-2], episodes.steps - BACKGROUND_STEPS))
-    return source._replace(episodes=episodes.part(first, len(episodes)))

@@ -101,9 +101,7 @@ class SearchLearner(Learner):
         is_too_wide = self._rule.action_space.width > settings.action_width
         if self._options.policy == NO_POLICY or is_too_wide or not settings.rule_anchors:
             return None
-        episodes = window.episodes
-        first = int(np.searchsorted(episodes.offsets[:-2], episodes.steps - settings.rule_steps))
-        episodes = episodes.part(first, len(episodes))
+        episodes = window.episodes.newest(settings.rule_steps)
         if self._objective and not self._objective.is_linear:
             means = self._objective.totals(episodes, self._options.gamma).mean(axis=0)
             episodes = self._objective.linearised(episodes, means)
