@@ -25,12 +25,9 @@ def test_it_is_the_default_stops_by_itself_and_checks_the_result_afresh():
     )
 
 
-@pytest.mark.parametrize(
-    ("problem", "policy"),
-    [("queue", None), ("lqr", None), ("CartPole-v1", None), ("FrozenLake-v1", None)],
-)
-def test_resuming_changes_nothing(problem, policy):
-    options = {"policy": policy, "window": 7, **HERE}
+@pytest.mark.parametrize("problem", ["queue", "lqr", "CartPole-v1", "FrozenLake-v1"])
+def test_resuming_changes_nothing(problem):
+    options = {"window": 7, **HERE}
     isac.optimize(problem, name="whole", iterations=5, **options)
     isac.optimize(problem, name="parts", episodes=5, **options)
     for iterations in (4, 5):

@@ -13,6 +13,7 @@ import isac_dist as isac
 from benchmarks.steps import judges, product
 from benchmarks.steps.mechanisms import WITHOUT
 from benchmarks.suite import mazes
+from benchmarks.suite.judging import HandedOver
 from isac_dist.core.arrays import row_keys
 from isac_dist.experiment import Experiment
 from isac_dist.learners.auto.critics.base import Backup, Foresight
@@ -60,7 +61,8 @@ def critic_of(problem, episodes, settings, discount=1.0):
     policy, played = random_episodes(problem, episodes)
     spaces = policy.observation_space, policy.action_space
     rng = np.random.default_rng(0)
-    return choose_critic(DistinctSteps.of(played), *spaces, Foresight(discount, 500), settings, rng)
+    steps = DistinctSteps.of(played)
+    return choose_critic(steps, played.first_observations, *spaces, Foresight(discount, 500), settings, rng)
 
 
 def random_policys_values(critic, actions=2):
@@ -218,6 +220,12 @@ def finds_the_best_of_32_leaves_in_about_one_try_each(settings):
     return all(mean_return(tree, 5 * 42, settings, seed) == 31 for seed in range(6))
 
 
+def steers_a_network_to_the_best_of_unrelated_ends(settings):
+    problem = mazes.recipe(tastes=2)
+    policy, found = handed_over(problem.simulator(), 200, settings)
+    return problem.is_there(problem.value(HandedOver(policy, found[-1])))
+
+
 def state_after(problem, updates, settings):
     experiment = Experiment.new({"problem": problem})
     policy = experiment.task.policy
@@ -266,6 +274,7 @@ def leaves_no_noise_where_none_pays(settings):
         ("curiosity", finds_a_reward_that_random_actions_never_would),
         ("haste", crosses_the_frozen_lake),
         ("certainty", finds_the_best_of_32_leaves_in_about_one_try_each),
+        ("guidance", steers_a_network_to_the_best_of_unrelated_ends),
         ("trend", ignores_thirty_irrelevant_inputs),
         ("counting", values_states_whose_numbers_mean_nothing),
         ("shocks", counts_the_cost_of_noise),

@@ -20,6 +20,7 @@ WITHOUT = {
     "levelling": replace(DEFAULTS, levelling=math.inf),
     "softening": replace(DEFAULTS, brittle=0.0),
     "certainty": replace(DEFAULTS, certainty=False),
+    "guidance": replace(DEFAULTS, guidance=0.0),
     "runaway": replace(DEFAULTS, runaway=0.0),
     "trials": replace(DEFAULTS, rejection=math.inf),
     "climbing": replace(DEFAULTS, climbs=0),

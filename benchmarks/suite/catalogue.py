@@ -34,6 +34,7 @@ FOR_TUNING = (
     Family(selling.put, price=(36.0, 42.0), volatility=(0.2, 0.4)),
     Family(plants.engine, replacement=(8000.0, 20_000.0), upkeep=(20.0, 50.0)),
     Family(mazes.corridor, length=(3, 5)),
+    Family(mazes.recipe, tastes=_ANY),
     Family(dials.follow, slope=(0.3, 0.9)),
     Family(dials.settings, layout=_ANY),
     Family(borrowed.taxi),

@@ -66,3 +66,22 @@ def key_and_door(key_row, door_column, slip):
         observe=lambda row, column, has_key: (14 * row + 2 * column + has_key,),
         steps=50,
     )
+
+
+def recipe(tastes):
+    """Three ingredients to choose from, four times. The 81 dishes have nothing in common."""
+    worths = np.random.default_rng(tastes).gamma(4, size=81)
+
+    def move(state, ingredient, _):
+        stage, so_far = state[0] + 1, (3 * state[1] + ingredient) % 81
+        return (stage, so_far), worths[so_far] * (stage == 4), stage == 4
+
+    return tabulate(
+        move,
+        sizes=(4, 27),
+        actions=3,
+        odds=[1],
+        start=(0, 0),
+        observe=lambda stage, so_far: (1.0 * stage, so_far),
+        steps=4,
+    )

@@ -124,7 +124,8 @@ class AutoLearner(Learner):
         steps = DistinctSteps.of(episodes).within(settings.runaway * largest.astype(float))
         bounds = useful_bounds(steps.sample(settings.subsample, rng), policy.action_space, settings)
         steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
-        critic = choose_critic(steps, policy.observation_space, policy.action_space, foresight, settings, rng)
+        spaces = policy.observation_space, policy.action_space
+        critic = choose_critic(steps, episodes.first_observations, *spaces, foresight, settings, rng)
         fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
         actor = (
             ListingActor(policy, critic, fitter, settings)

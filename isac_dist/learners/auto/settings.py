@@ -80,6 +80,8 @@ class Settings:
     """The proposal has this many times less noise than the fitted policy."""
     decay: float = 0.02
     """Of a network's weights towards their first values, over the root of the steps."""
+    guidance: float = 4.0
+    """Under counts, the weight in a network's fit of where it is meant to go, over that of all states."""
     ascents: int = 3
     """For a family that cannot imitate the best actions: its steps uphill in one update."""
     restraint: float = 0.3

@@ -84,8 +84,8 @@ class Fitter:
     def log_probs(self, parameters: Array, actions: Array) -> Array:
         return self._scores(parameters, actions).log_probs
 
-    def imitate(self, start: Array, actions: Array, targets: Array) -> Array:
-        """The policy nearest to these probabilities, by maximum likelihood."""
+    def imitate(self, start: Array, actions: Array, targets: Array, visits: Array | None = None) -> Array:
+        """The policy nearest to these probabilities, by maximum likelihood. They lead to these `visits`."""
         policy = self._policy
         observations, _, shares = self._anchors
         if policy.is_table and actions.shape[1] == policy.action_space.count:
@@ -94,6 +94,8 @@ class Fitter:
             return table.ravel()
         # A network has room for the rare states too.
         shares = shares**0.25 if policy.is_unitless else shares
+        if visits is not None:
+            shares = shares / shares.sum() + self._settings.guidance * visits / visits.sum()
         weights = targets * np.isfinite(self.log_probs(start, actions)) * (shares / shares.sum())[:, None]
 
         def objective(log_probs: Array) -> tuple[float, Array]:

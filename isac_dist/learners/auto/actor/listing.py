@@ -44,13 +44,13 @@ class ListingActor:
         if can_imitate:
             # What is handed over takes no action of which nothing is known.
             targets = self._boltzmann(values, settings.greed) * np.where(outlook.novelty > 1, 1e-6, 1)
-            greedy = self._fitter.imitate(greedy, self._actions, targets / targets.sum(axis=1, keepdims=True))
+            greedy = self._imitate(greedy, targets / targets.sum(axis=1, keepdims=True))
             hopes = self._best_values(hurried, curious, hurried.values(exploring, curious), settings.boldness)
             targets = self._boltzmann(hopes, settings.boldness, settings.temperature * noise)
             targets += settings.straying * (
                 self._allowed / self._allowed.sum(axis=1, keepdims=True) - targets
             )
-            explorer = self._fitter.imitate(explorer, self._actions, targets)
+            explorer = self._imitate(explorer, targets)
         else:
             # Softening first keeps the logits from growing with every update.
             greedy = policy.sharpened(greedy, 1 / 2)
@@ -67,10 +67,18 @@ class ListingActor:
         has_untried = bool(np.any(outlook.novelty > 1, where=self._allowed))
         return Improvement(greedy, explorer, worth, ceiling, stake, noise, exact_value, has_untried)
 
+    def _imitate(self, start: Array, targets: Array) -> Array:
+        """Counts need not be smooth enough for a network, so it is fitted best where it is meant to go."""
+        visits = self._outlook.visits
+        return self._fitter.imitate(start, self._actions, targets, visits(targets) if visits else None)
+
     def _own_value(self, parameters: Array) -> float:
+        """Of an episode, in which an untried action is taken to end as badly as any tried one."""
+        outlook = self._outlook
+        assert outlook.visits
         chances = self._chances(parameters)
-        values = self._outlook.values(chances, self._outlook.rewards)
-        return float(self._shares @ (chances * values).sum(axis=1))
+        paid = np.where(outlook.novelty > 1, outlook.values(chances, outlook.rewards).min(), outlook.rewards)
+        return float(outlook.visits(chances) @ (chances * paid).sum(axis=1))
 
     def _ascend(self, parameters: Array, paid: Array) -> Array:
         values = self._outlook.values(self._chances(parameters), paid)

@@ -72,6 +72,8 @@ class Outlook(NamedTuple):
     later: Callable[[Array], Array]
     """From a value function's weights to the value of where each action leads."""
     foresight: Foresight
+    visits: Callable[[Array], Array] | None = None
+    """Under counts: from a policy's probabilities to an episode's visits to each anchor, by tried actions."""
 
     def evaluate(self, chances: Array, paid: Array) -> Array:
         """The weights of that policy's value function, for any quantity that is paid for each action."""

@@ -18,6 +18,7 @@ def are_listed(actions: Space, settings: Settings) -> bool:
 
 def choose_critic(
     steps: DistinctSteps,
+    starts: Array,
     seen: Space,
     done: Space,
     foresight: Foresight,
@@ -30,7 +31,7 @@ def choose_critic(
     decisions = len(np.unique(row_keys(sample.observations, sample.actions)))
     # Without repeated decisions, noise cannot be told from misfit.
     may_count = settings.counting and listed and decisions < 0.9 * sample.counts.sum()
-    counted = CountedCritic(steps, done, foresight) if may_count else None
+    counted = CountedCritic(steps, starts, done, foresight) if may_count else None
     if counted and (
         counted.is_exact or (seen.count and steps.counts.sum() >= settings.dense * counted.pairs)
     ):

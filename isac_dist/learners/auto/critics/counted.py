@@ -15,7 +15,8 @@ class CountedCritic:
 
     is_brittle = False
 
-    def __init__(self, steps: DistinctSteps, done: Space, foresight: Foresight) -> None:
+    def __init__(self, steps: DistinctSteps, starts: Array, done: Space, foresight: Foresight) -> None:
+        """`starts` are the episodes' first observations."""
         assert done.count
         self._steps = steps
         self._foresight = foresight
@@ -24,6 +25,7 @@ class CountedCritic:
         self.anchors = Anchors(steps.observations[examples], steps.masks[examples], visits / visits.sum())
         self.centre, self.spread = typical(self.anchors.observations)
         self._arrivals = self._arrivals_of(steps)
+        self._starts = np.isin(self._keys, row_keys(starts)) / len(np.unique(row_keys(starts)))
         self._cells = self._states * done.count + done.index(steps.actions)
         self._tries = np.bincount(self._cells, steps.counts, len(visits) * done.count).reshape(-1, done.count)
         self.pairs = self._tries.size
@@ -36,18 +38,28 @@ class CountedCritic:
         count = len(self._tries)
         outcomes = steps.continues * steps.counts / self._tries.ravel()[self._cells]
 
+        def by_tried(chances: Array) -> sparse.csr_array:
+            entries = outcomes * chances.ravel()[self._cells]
+            return sparse.csr_array((entries, (self._states, self._arrivals)), (count, count))
+
         def moves(chances: Array) -> Backup:
             untried = np.sum(chances, axis=1, where=self._tries == 0, keepdims=True)
-            entries = outcomes * (chances + untried * self._frequencies).ravel()[self._cells]
-            matrix = sparse.csr_array((entries, (self._states, self._arrivals)), (count, count))
-            return Backup(matrix, np.asarray, np.asarray)
+            return Backup(by_tried(chances + untried * self._frequencies), np.asarray, np.asarray)
+
+        def visits(chances: Array) -> Array:
+            onward = self._foresight.discount * by_tried(chances).T
+            present = total = self._starts
+            for _ in range(self._foresight.horizon):
+                present = onward @ present
+                total = total + present
+            return np.asarray(total)
 
         def later(values: Array) -> Array:
             return self._means(steps.continues * values[self._arrivals])
 
         # As in R-max, an untried action may lead to nothing but new ones.
         novelty = np.where(self._tries, 1 / (1 + self._tries), self._foresight.horizon)
-        return Outlook(self._means(steps.rewards), novelty, moves, later, self._foresight)
+        return Outlook(self._means(steps.rewards), novelty, moves, later, self._foresight, visits)
 
     def targets(self, steps: DistinctSteps, values: Array) -> Array:
         """Each transition's reward, and the value of what it led to."""
