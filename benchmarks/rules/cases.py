@@ -1,86 +1,17 @@
-"""The cases, in two halves that were fixed before any tuning, and their judge.
+"""The cases, in halves that were fixed before any tuning.
 
-A case's cost is the mean of JUDGED replications, whose luck is the same for all settings. Its optimum is the
-best that a long pattern search finds on those; `python -m benchmarks.rules.cases` finds them again.
+`python -m benchmarks.rules.cases NAME...` finds their optima again.
 """
 
-import functools
 import json
-import math
-import os
-from pathlib import Path
+import sys
 
 import numpy as np
 from scipy.stats import norm
 
-from benchmarks.rules import events, loops
-from isac_dist.core.variables import Variables
-from isac_dist.learners.auto.search.moves import climb
-from isac_dist.offpolicy.surface.cube import Cube
-from isac_dist.options.ranges import ranges
-from isac_dist.problems import keywords
-from isac_dist.problems.models.contract import supplies, taken
-
-JUDGED = range(10**6, 10**6 + 300)
-SEEDS = range(100, 100 + int(os.environ.get("ISAC_RUNS", 20)))  # Constants were chosen on those below.
-BUDGET = int(os.environ.get("ISAC_EPISODES", 300))
-CLOSE_ENOUGH = 0.02
-OPTIMA = Path(__file__).with_name("optima.json")
-
-
-class Case:
-    def __init__(self, model, rule, exact=None, **vary):
-        """`exact` gives the best parameters, where too many could be fitted to the judge's luck."""
-        self.name = model.__name__
-        self.options = {"problem": model, "policy": rule, "vary": vary}
-        matched, self.start = keywords.match(ranges(vary), rule, model, {})
-        self.variables = Variables(matched)
-        self._exact = exact
-        self._judged = functools.cache(lambda parameters: self.cost(parameters, JUDGED))
-
-    def cost(self, parameters, seeds):
-        model = self.options["problem"]
-        rule = functools.partial(self.options["policy"], **self.variables.keywords(parameters, "rule"))
-        settings = self.variables.keywords(parameters, "simulator")
-        names = taken(model, {})
-        costs = []
-        for seed in seeds:
-            model(
-                **supplies(
-                    names, seed, lambda seen, actions=None: rule(seen), lambda cost: costs.append(cost)
-                ),
-                **settings,
-            )
-        return sum(costs) / len(seeds)
-
-    def regret(self, parameters):
-        """As a share of the start's."""
-        start, best = json.loads(OPTIMA.read_text())[self.name]["costs"]
-        return (self._judged(tuple(parameters)) - best) / (start - best)
-
-    def arrival(self, course):
-        """From how many replications on it is close enough. `course` pairs counts with results."""
-        arrival = math.inf
-        for count, parameters in reversed(course):
-            if self.regret(parameters) > CLOSE_ENOUGH:
-                break
-            arrival = count
-        return arrival
-
-    def optimum(self):
-        cube = Cube(self.variables)
-
-        def score(points):
-            return np.array([-self._judged(tuple(cube.parameters(point))) for point in points])
-
-        if self._exact:
-            best = self._exact()
-        else:
-            rng = np.random.default_rng(0)
-            starts = np.vstack([cube.points(np.array(self.start)), cube.uniform(8, rng)])
-            best = cube.parameters(climb(cube, score, starts[score(starts).argmax()], 18, rng))
-        costs = [self._judged(tuple(parameters)) for parameters in (self.start, best)]
-        return {"best": self.variables.named(best), "costs": costs}
+from benchmarks.rules import events, loops, service
+from benchmarks.rules.case import OPTIMA, Case
+from benchmarks.rules.simopt import black_box
 
 
 def _best_prices():
@@ -109,8 +40,27 @@ SET_ASIDE = (
     Case(events.workshop, events.send_out, limit=(1, 12), fitters=(1, 8)),
     Case(loops.bakeries, loops.bake, lambda: loops.BAKERS * (1 + norm.ppf(0.75) / 5), loaves=(0.0, 120.0)),
 )
+SIMOPT_FOR_TUNING = (
+    black_box("CNTNEWS-1", (0.0,), (0.0, 1.0)),
+    black_box("PARAMESTI-1", (1.0, 1.0), (0.1, 10.0)),
+    black_box("SSCONT-1", (600.0, 600.0), (0.0, 2000.0)),
+    black_box("SAN-1", (8.0,) * 13, (0.01, 10.0)),
+)
+SIMOPT_SET_ASIDE = (
+    black_box("DUALSOURCING-1", (50, 80), (0, 150)),
+    black_box("IRONORECONT-1", (80.0, 40.0, 100.0), (0.0, 200.0)),
+    black_box("DYNAMNEWS-1", (3.0,) * 10, (0.0, 10.0)),
+    black_box("FIXEDSAN-1", (10.0,) * 13, (0.01, 20.0)),
+)
+SERVICE_FOR_TUNING = service.FILL_RATE, service.WORST_WEEKS, service.LEAD_TIME
+SERVICE_SET_ASIDE = service.NINE_NIGHTS_IN_TEN, service.TWO_LIMITS, service.SHORT_WAITS
+
+ALL_FOR_TUNING = FOR_TUNING + SIMOPT_FOR_TUNING + SERVICE_FOR_TUNING
+ALL_SET_ASIDE = SET_ASIDE + SIMOPT_SET_ASIDE + SERVICE_SET_ASIDE
 """Never choose a design or a constant by these. docs/benchmarks.md counts the runs on them."""
-CASES = {case.name: case for case in FOR_TUNING + SET_ASIDE}
+CASES = {case.name: case for case in ALL_FOR_TUNING + ALL_SET_ASIDE}
 
 if __name__ == "__main__":
-    OPTIMA.write_text(json.dumps({name: case.optimum() for name, case in CASES.items()}, indent=1) + "\n")
+    for name in sys.argv[1:]:
+        found = {name: CASES[name].optimum()}
+        OPTIMA.write_text(json.dumps(json.loads(OPTIMA.read_text()) | found, indent=1) + "\n")
