@@ -19,6 +19,7 @@ from .api.run import Run as Run
 from .api.run import open_run as open_run
 from .core.errors import InputError as InputError
 from .core.errors import IsacError as IsacError
+from .core.results import ConstraintValue as ConstraintValue
 from .core.results import Evaluation as Evaluation
 from .core.results import HistoryRow as HistoryRow
 from .core.results import Summary as Summary

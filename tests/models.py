@@ -5,12 +5,12 @@ def reorder(stock, s=30, S=150):
     return S - stock if stock <= s else 0
 
 
-def shop(rng, decide, record, shelves=2, days=20):
+def shop(rng, decide, record, shelves=2, days=20, mean=20):
     stock = 50
     for _ in range(days):
         order = decide(stock)
         assert type(order) is type(shelves) is int and 1 <= shelves <= 3
-        demand = int(rng.poisson(20))
+        demand = int(rng.poisson(mean))
         sold = min(stock + order, 100 * shelves, demand)
         stock = min(stock + order, 100 * shelves) - sold
         record(held=stock, orders=order > 0, rent=15 * shelves, sold=sold, demand=demand)
@@ -30,6 +30,23 @@ def stall(rng, decide, record, size=1):
         record(cost=-mood * size * decide(mood, actions=2))
 
 
+def dial(rng, x=0.2, centre=0.5):
+    """`miss` + p × `spent` is least at x = centre − p / 2."""
+    return {"miss": (x - centre) ** 2 + 0.05 * (1 + x) * rng.normal(), "spent": x + 0.1 * rng.normal()}
+
+
+def offers(rng, decide, record):
+    """Taking those worth more than w takes 10 (1 − w) of them, and earns 5 (1 − w²)."""
+    for worth in rng.random(10).tolist():
+        takes = decide(worth, actions=2)
+        record(earned=worth * takes, taken=takes)
+
+
+def above(worth, least=0.9):
+    return int(worth > least)
+
+
+DIAL = {"problem": "tests.models:dial", "vary": {"x": (0.0, 1.0)}, "minimize": "miss"}
 SHOP = {
     "problem": "tests.models:shop",
     "policy": "tests.models:reorder",

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.core.objective import Objective
+from isac_dist.core.formulas import Formula
 from tests.support import finite_differences
 
 HERE = {"workers": 0}
@@ -95,7 +95,7 @@ def test_an_objective_is_of_means_not_the_mean_of_an_objective():
 
 @given(st.lists(st.floats(0.5, 9), min_size=3, max_size=3))
 def test_an_objective_and_its_slopes(means):
-    objective = Objective("-yield / (2 + größe) + 1e1 * m0 ** 2 - yield", minimised=True)
+    objective = Formula.objective("-yield / (2 + größe) + 1e1 * m0 ** 2 - yield", minimised=True)
     a, b, c = means
     assert objective.value(np.array(means)) == pytest.approx(a / (2 + b) - 10 * c**2 + a)
     np.testing.assert_allclose(

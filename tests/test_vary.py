@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import isac_dist as isac
 from benchmarks.rules.cases import CASES
 from benchmarks.steps import product
+from isac_dist.core.measures import Totals
 from isac_dist.core.variables import Variables
 from isac_dist.learners.auto.settings import DEFAULTS
 from isac_dist.offpolicy.surface.cube import Cube
@@ -162,6 +163,18 @@ def test_a_failure_names_its_settings_and_can_be_priced():
     assert 0.25 < run.best["x"] < 0.5
 
 
+def test_the_end_of_a_range_is_neared_by_steps():
+    def network(rng, times=(8.0,) * 6):
+        """A time of 0.01 costs 100, where the start costs 48 in all."""
+        return {"cost": sum(time * rng.exponential() + 1 / time for time in times)}
+
+    for seed in range(3):
+        run = isac.optimize(network, vary={"times": (0.01, 10.0)}, episodes=24, seed=seed, fresh=0, **HERE)
+        assert max(sum(x + 1 / x for x in row["parameters"]) for row in run.history()[1:]) < 48
+    edge = isac.optimize(lambda rng, x=0.5: x, vary={"x": (0.0, 1.0)}, minimize="result", episodes=20, **HERE)
+    assert edge.best == {"x": 0}
+
+
 def test_an_export_of_several_settings_is_not_taken_for_one_problem(bowl):
     isac.export_run(bowl.name, "bowl.parquet", store=bowl.location.path)
     (answer,) = isac.import_run("bowl.parquet").evaluate(policy="tabular")
@@ -224,8 +237,9 @@ def test_the_surrogates_gradient_agrees_with_differences():
     rng = np.random.default_rng(0)
     cube = Cube(Variables(ranges(BOWL["vary"])))
     parameters = cube.parameters(rng.random((12, 3)))
-    tries = Tries(parameters, rng.normal(size=(12, 1)), np.repeat([1, 3], 6), np.arange(12) // 3)
-    surrogate = Surrogate(cube, tries, None, forecast=lambda points: points[:, 0])
-    shape = rng.normal(-0.5, 0.3, 9)
+    tries = Tries(parameters, np.arange(12), np.repeat([1, 3], 6), np.arange(12) // 3, np.arange(12) < 5)
+    measure = Totals(rng.normal(size=14), {}).objective(None)
+    surrogate = Surrogate(cube, tries, measure, forecast=lambda points: points[:, 0])
+    shape = rng.normal(-0.5, 0.3, 10)
     expected = finite_differences(lambda at: surrogate._loss(at)[0], shape)
     np.testing.assert_allclose(surrogate._loss(shape)[1], expected, atol=1e-4)

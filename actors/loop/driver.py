@@ -54,17 +54,17 @@ class Driver:
         description = reader.record().description
         self._costs = description["costs"]
         available = description["source"]["episodes"] if options.source else FIRST_CHECK
-        self._last_episode = min(budget.episodes or FIRST_CHECK, available)
+        self._last_episode = available if budget.episodes is None else min(budget.episodes, available)
         whole = reader.latest_whole()
         updates = whole.iteration if whole else 0
         self._played = whole.episodes if whole else 0
         self._latest = next(iter(reader.latest()), None)
-        self._backlog = Backlog(self._latest.seconds / self._latest.episodes if self._latest else 0.0)
+        self._backlog = Backlog(self._latest.seconds / max(self._latest.episodes, 1) if self._latest else 0.0)
         self._batches = deque[Batch]()
         self._time = TimeBudget(lambda: holder.seconds, options, budget, reader.latest(2))
         probed = "repeatable" in description or options.source is not None
         self._probe = None if probed else first_probe(reader, task)
-        self._checking = self._spent = False
+        self._checking = self._spent = self._has_had_enough = False
         self._busy: dict[int, Request] = {}
         self._tries: Counter[int] = Counter()
         planners = {
@@ -75,7 +75,11 @@ class Driver:
 
     @property
     def has_work(self) -> bool:
-        return self._can_update or self._can_play
+        return (self._can_update or self._can_play) and (self._checking or not self._has_had_enough)
+
+    def stop_learning(self) -> None:
+        """As if the budget were spent. The result is still checked."""
+        self._has_had_enough = True
 
     def check(self, batch: Batch, numbers: range) -> None:
         """Turn from learning to playing these episodes of a batch that only checks the result."""

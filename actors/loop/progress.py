@@ -36,4 +36,5 @@ class Progress(NamedTuple):
         return cls(name, costs, episodes, fraction, latest)
 
 
-Listener = Callable[[Progress], None]
+Listener = Callable[[Progress], object]
+"""It returns True to end the learning."""

@@ -67,5 +67,5 @@ class Runner:
             if self._pool and (step := self._pool.slowest()) and step.is_long:
                 delay = str(step)
             self._holder.activity = doing = "; ".join(filter(None, [progress.doing, delay])) or None
-            if self._listener:
-                self._listener(progress._replace(doing=doing))
+            if self._listener and self._listener(progress._replace(doing=doing)) is True:
+                self._driver.stop_learning()

@@ -142,11 +142,11 @@ class Session:
         """Play the final check, and return the numbers of its episodes."""
         options = self._experiment.task.options
         latest = reader.latest()
-        if not (latest and (options.fresh or has_default_check(options))):
+        if not (latest and (options.fresh or (latest[0].episodes and has_default_check(options)))):
             return range(0)
         check = FinalCheck(reader, options, latest[0])
-        for numbers in check.rounds():
-            writer.add_policy(check.batch.first_policy, latest[0].parameters)
-            driver.check(check.batch, numbers)
+        for batch, parameters, numbers in check.rounds():
+            writer.add_policy(batch.first_policy, parameters)
+            driver.check(batch, numbers)
             work()
         return check.stored()

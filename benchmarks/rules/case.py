@@ -34,7 +34,7 @@ class Case:
     def __init__(self, model, rule, exact=None, **vary):
         self.name = model.__name__
         self.options = {"problem": model, "policy": rule, "vary": vary}
-        matched, self.start = keywords.match(ranges(vary), rule, model, {})
+        matched, self.start = keywords.match(ranges(vary), rule, keywords.simulator_keywords(model, {}))
         self.variables = Variables(matched)
         self._exact = exact
         self.judged = functools.cache(lambda parameters: self.measured(parameters, self.JUDGED))

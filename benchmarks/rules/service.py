@@ -148,10 +148,10 @@ SHORT_WAITS = Constrained(
     counter,
     admit,
     "10 * wage + 8 * (came - joined)",
-    ["waited / joined <= 2"],
+    ["waited / joined <= 0.8"],
     lambda t: (
         (10 * t["wage"] + 8 * (t["came"] - t["joined"])).mean(),
-        t["waited"].sum() / t["joined"].sum() - 2,
+        t["waited"].sum() / t["joined"].sum() - 0.8,
     ),
     limit=(1, 20),
     speed=(0.3, 0.9),

@@ -5,6 +5,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from isac_dist.api.sources import heir_of, take_sources
 from isac_dist.core.arrays import Array
 from isac_dist.core.compiling import working_seconds
 from isac_dist.core.episodes import Episodes, Recording
@@ -15,7 +16,7 @@ from isac_dist.learners.catalogue import make_learner
 from isac_dist.options.config import new_run_options
 from isac_dist.options.definitions import documented
 from isac_dist.options.keywords import OptimizeOptions
-from isac_dist.options.settings import split
+from isac_dist.options.settings import Budget, split
 from isac_dist.policies import checks
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.pacing import Hurried, with_env
@@ -41,7 +42,10 @@ class Finding(NamedTuple):
 def check(problem: object = None, **options: Unpack[OptimizeOptions]) -> list[Finding]:
     """Play a few episodes under the initial policy, storing nothing."""
     given, _, placement = split(new_run_options(problem, options))
-    experiment = Experiment.new({key: given[key] for key in given.keys() - {"name", "store", "or_resume"}})
+    _, sources = take_sources(given)
+    given, forerunner = heir_of(sources, given, Budget())
+    defining = {key: value for key, value in given.items() if key not in ("name", "or_resume")}
+    experiment = Experiment.new(defining, forerunner=forerunner)
     try:
         make_learner(experiment.task)
         with supervision(placement.step_timeout, "checking the simulator") as watchdog:

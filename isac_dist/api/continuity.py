@@ -8,8 +8,10 @@ import numpy as np
 from isac_dist.core.description import Description, SourceFacts
 from isac_dist.core.episodes import FIRST_CHECK, Episodes, Recording
 from isac_dist.core.errors import EpisodeError, InputError
+from isac_dist.evaluation.sameness import changed_parts
 from isac_dist.experiment import Experiment
 from isac_dist.learners.catalogue import make_learner
+from isac_dist.options.settings import OBJECTIVES
 from isac_dist.policies.catalogue import is_built_in
 from isac_dist.rollout.player import Player
 from isac_dist.rollout.replay import Replay, policy_difference, replay
@@ -68,9 +70,7 @@ def source_facts(source: RunReader, experiment: Experiment) -> SourceFacts:
             )
     if varied := record.description.get("varied"):
         raise InputError(f"the source {source.name!r} is of several problems: its {varied[0]} varies")
-    if any(
-        record.options.get(key) != getattr(experiment.task.options, key) for key in ("minimize", "maximize")
-    ):
+    if any(record.options.get(key) != getattr(experiment.task.options, key) for key in OBJECTIVES):
         raise InputError(f"the source {source.name!r} has another objective")
     if not (episodes := source.missing(range(FIRST_CHECK))[0].start):
         raise InputError(f"the source {source.name!r} has no episodes, or its first ones were pruned")
@@ -95,8 +95,13 @@ def _difference(
     latest = reader.latest()
     stop = latest[0].episodes if latest else _EPISODES
     chunks = list(reader.chunks(range(max(stop - _EPISODES, 0), stop)))
-    if not chunks:
-        return None
+    if not chunks:  # There may be inherited ones, which cannot be replayed.
+        changed = changed_parts(stored, experiment.description(), ()) if "sources" in stored else []
+        return (
+            f"the simulator's {changed[0]} has changed"
+            if changed and "problem" not in experiment.task.objects
+            else None
+        )
     episodes = Episodes.join(chunks)
     task = experiment.task
     now = experiment.provenance()

@@ -1,10 +1,10 @@
 """What would this policy have earned? Answered from stored episodes."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -12,24 +12,23 @@ from isac_dist.api.families import Families
 from isac_dist.api.stored_run import StoredRun, as_runs
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import InputError
-from isac_dist.core.references import is_object_label
+from isac_dist.core.references import is_object_label, is_reference
 from isac_dist.core.results import Evaluation
+from isac_dist.evaluation.asking import Asking, Rival
 from isac_dist.evaluation.evidence import Evidence
-from isac_dist.evaluation.judging import Judge
 from isac_dist.evaluation.pooling import PooledRuns
 from isac_dist.evaluation.sameness import common_description
-from isac_dist.evaluation.settings import SettingsEvidence
 from isac_dist.evaluation.summary import summarise
+from isac_dist.experiment.posing import pose, require_known_metrics
 from isac_dist.learners.catalogue import algorithm
-from isac_dist.offpolicy.sample import Source
 from isac_dist.offpolicy.step_mixture import Behaviours
-from isac_dist.offpolicy.value.answer import Answer
-from isac_dist.offpolicy.value.evaluator import DEFAULT_ESTIMATOR
+from isac_dist.options import ranges
 from isac_dist.options.definitions import checked, documented
 from isac_dist.options.keywords import EvaluateOptions, Numbers
 from isac_dist.options.parsing import numbers, vectors
-from isac_dist.options.settings import Options
+from isac_dist.options.settings import OBJECTIVES, Options
 from isac_dist.policies.base import Policy
+from isac_dist.storage.store.records import RunRecord
 
 if TYPE_CHECKING:
     from isac_dist.evaluation.fresh import FreshCheck, LoadedSimulator
@@ -47,108 +46,107 @@ def evaluate(
     policy. `at` gives values by name instead. The default is the first run's result.
     """
     asked = checked(EvaluateOptions, options)
+    if parameters is not None and "at" in asked:
+        raise InputError("give --at or --parameters, not both")
     runs = as_runs(name, asked.get("store"), asked.get("trust", False))
     records = [run.record() for run in runs]
+    question = _question(records[0], asked)
+    is_rescored = (question.minimize, question.maximize) != tuple(map(records[0].options.get, OBJECTIVES))
     with contextlib.ExitStack() as stack:
         simulator = None
         if asked.get("fresh") or ("problem" in asked and records[0].is_log):  # A log takes its spaces.
-            simulator = stack.enter_context(_simulator(runs[0], asked.get("problem"), asked.get("arg")))
+            simulator = stack.enter_context(
+                _simulator(runs[0], question, asked.get("problem"), asked.get("arg"))
+            )
         problem = simulator.problem if simulator else None
-        facts = common_description(records, problem, asked.get("allow_changes", False))
+        facts = common_description(records, problem, asked.get("allow_changes", False), is_rescored)
         families = Families(runs[0], facts, asked.get("policy"))
         behaviours = Behaviours()
         evidence = []
         for run, record in zip(runs, records, strict=True):
             played = None if asked.get("ratios") == "own" else families.played_by(run)
-            evidence.append(Evidence(stack.enter_context(run.reader()), record, played, behaviours))
-        asking = _Asking(PooledRuns(evidence, facts, asked.get("window")), families, simulator, asked)
-        if parameters is not None and "at" in asked:
-            raise InputError("give --at or --parameters, not both")
-        if records[0].variables and families.is_the_runs:
-            return asking.about_settings(parameters)
-        if "at" in asked:
-            rules = [(families.rule_at(values), values) for values in asked["at"]]
-            return [asking.about(rule, np.zeros((1, 0)))[0] | {"settings": values} for rule, values in rules]
-        family = families.target
-        targets = (
-            families.default_targets(evidence[0]) if parameters is None else _targets(parameters, family)
-        )
-        if asked.get("estimator") == "isac" and "features" not in asked:
-            return asking.about(family, targets, _own_critic(runs[0]))
-        return asking.about(family, targets)
+            objective = question.objective if is_rescored else None
+            evidence.append(
+                Evidence(stack.enter_context(run.reader()), record, played, behaviours, objective)
+            )
+        pool = PooledRuns(evidence, facts, asked.get("window"))
+        if asked.keys() & {"constraints", *OBJECTIVES}:
+            require_known_metrics(question, [*pool.metrics, *["reward"] * ("model" not in facts)])
+        question = replace(question, gamma=asked["gamma"] if "gamma" in asked else pool.gamma())
+        baseline = _baseline(asked["baseline"], families, evidence[0]) if "baseline" in asked else None
+        asking = Asking(pool, question, asked, baseline, None)
+        if simulator and asked.get("fresh"):
+            asking = asking._replace(check=_fresh_check(asking, families, simulator))
+        return _answers(asking, families, parameters, runs[0])
 
 
-class _Asking(NamedTuple):
-    pool: PooledRuns
-    families: Families
-    simulator: LoadedSimulator | None
-    asked: dict[str, Any]
+def _question(first: RunRecord, asked: Mapping[str, Any]) -> Options:
+    """The run's options, with the objective and the constraints that are asked for."""
+    anew = {key: asked.get(key) for key in OBJECTIVES} if asked.keys() & OBJECTIVES else {}
+    question = Options.from_json(
+        first.options | anew | {key: asked[key] for key in asked.keys() & {"constraints"}}
+    )
+    if question.constraints and not question.objective:  # So that a constraint may name the reward.
+        return replace(question, maximize="reward")
+    return question
 
-    def about(
-        self, family: Policy, targets: Array, critic: tuple[Any, float] | None = None
-    ) -> list[Evaluation]:
-        """By importance sampling. `critic` is the features and λ."""
-        pool = self.pool
-        estimator = self.asked.get("estimator", DEFAULT_ESTIMATOR)
-        critic = critic or (self.asked.get("features"), 1.0)
-        check = self._fresh_check(family)
-        found = {}
-        for places, (judging, background, reason) in pool.splits(targets):
-            judge = Judge(judging, background, pool.facts, self._gamma, family, pool.objective, critic)
-            for place in places:
-                answer = judge.answer(targets[place], estimator).doubted(reason)
-                shown = self._checked(check, targets[place], answer, background + judging)
-                found[place] = shown | {"estimator": estimator, "episodes": len(judge.sample)}
-        return [found[place] for place in range(len(targets))]
 
-    def about_settings(self, parameters: Numbers | None) -> list[Evaluation]:
-        """No two settings of a deterministic rule overlap, so these are not weighted."""
-        first = self.pool.runs[0]
-        variables = first.record.variables
-        for name in sorted(self.asked.keys() & {"estimator", "features", "ratios", "window"}):
+def _answers(
+    asking: Asking, families: Families, parameters: Numbers | None, first: StoredRun
+) -> list[Evaluation]:
+    asked = asking.asked
+    evidence = asking.pool.runs[0]
+    if evidence.record.variables and families.is_the_runs:
+        for name in sorted(asked.keys() & {"estimator", "features", "ratios", "window"}):
             raise InputError(
                 f"a run with --vary is not evaluated by importance sampling, and has no use for {name}"
             )
-        result = summarise(first.reader, first.record)["parameters"]
-        if parameters is None:
-            targets = np.array([variables.changed(result, values) for values in self.asked.get("at", [{}])])
-        else:
-            targets = _targets(parameters, self.families.target)
-        options = replace(Options.from_json(first.record.options), gamma=self._gamma)
-        evidence = SettingsEvidence([run.reader for run in self.pool.runs], options)
-        check = self._fresh_check(self.families.target) if self.simulator else None
-        return [
-            self._checked(check, target, evidence.answer(target).doubted(self.pool.caveat), [])
-            | {"estimator": "surrogate", "episodes": evidence.episodes, "settings": variables.named(target)}
-            for target in targets
-        ]
+        family = families.target if asking.check else None
+        if parameters is not None:
+            return asking.about_settings(family, _targets(parameters, families.target))
+        result = summarise(evidence.reader, evidence.record)["parameters"]
+        targets = [evidence.record.variables.changed(result, values) for values in asked.get("at", [{}])]
+        return asking.about_settings(family, np.array(targets))
+    if "at" in asked:
+        rules = [(families.rule_at(values), values) for values in asked["at"]]
+        return [asking.about(rule, np.zeros((1, 0)))[0] | {"settings": values} for rule, values in rules]
+    family = families.target
+    chosen = families.default_targets(evidence) if parameters is None else _targets(parameters, family)
+    is_isacs = asked.get("estimator") == "isac" and "features" not in asked
+    return asking.about(family, chosen, _own_critic(first) if is_isacs else None)
 
-    @property
-    def _gamma(self) -> float:
-        return float(self.asked["gamma"]) if "gamma" in self.asked else self.pool.gamma()
 
-    def _fresh_check(self, family: Policy) -> FreshCheck | None:
-        if not (self.simulator and self.asked.get("fresh")):
-            return None
-        from isac_dist.evaluation.fresh import FreshCheck
+def _baseline(given: Any, families: Families, first: Evidence) -> Rival:
+    """Values by name that are left out are those of the run's own baseline, or else of its start."""
+    record = first.record
+    usual = record.options.get("baseline") or record.options["initial"]
+    if callable(given) or (isinstance(given, str) and is_reference(given) and "=" not in given):
+        return Rival(*families.other_rule(given, usual))
+    try:
+        values = ranges.start(given)
+    except InputError as error:
+        raise InputError(f"baseline cannot be used: {error}") from None
+    if not isinstance(values, dict):
+        return Rival(None, families.target.checked(values, "baseline"))
+    if record.variables and families.is_the_runs:
+        return Rival(None, np.array(record.variables.changed(usual, values)))
+    return Rival(families.rule_at(values), np.zeros(0))
 
-        return FreshCheck(self.pool, self.simulator, family, self._gamma, self.asked.get("step_timeout"))
 
-    def _checked(
-        self, check: FreshCheck | None, target: Array, answer: Answer, stored: list[Source]
-    ) -> Evaluation:
-        fresh = check(target, self.asked["fresh"], answer, stored) if check else None
-        if fresh and not fresh["agrees"]:
-            answer = answer.doubted("fresh episodes disagree with it")
-        shown = {**answer.as_json(), **({"fresh": fresh} if fresh else {}), "parameters": target.tolist()}
-        return cast(Evaluation, shown)
+def _fresh_check(asking: Asking, families: Families, simulator: LoadedSimulator) -> FreshCheck:
+    from isac_dist.evaluation.fresh import FreshCheck
+
+    asked = asking.asked
+    check = FreshCheck(asking.pool, simulator, asking.options, asked["fresh"], asked.get("step_timeout"))
+    if asking.baseline:
+        check.compare_with(asking.baseline.family or families.target, asking.baseline.parameters)
+    return check
 
 
 @contextlib.contextmanager
-def _simulator(run: StoredRun, given: Any, arg: Any) -> Iterator[LoadedSimulator]:
+def _simulator(run: StoredRun, question: Options, given: Any, arg: Any) -> Iterator[LoadedSimulator]:
     """`arg` gives again those of the stored arguments that hold a password."""
     from isac_dist.evaluation.fresh import LoadedSimulator
-    from isac_dist.experiment.posing import pose
 
     with run.code("problem", problem=given, arg=arg) as code:
         source = code.source("problem")
@@ -158,7 +156,8 @@ def _simulator(run: StoredRun, given: Any, arg: Any) -> Iterator[LoadedSimulator
                 "Name one with --problem, or pass it, in Python, as problem="
             )
         record = run.record()
-        problem = pose(code.options, {"problem": source}, None if record.is_log else record.description)
+        options = replace(code.options, minimize=question.minimize, maximize=question.maximize)
+        problem = pose(options, {"problem": source}, None if record.is_log else record.description)
         simulator = LoadedSimulator(problem, Path.cwd())
     with contextlib.closing(simulator.problem):
         yield simulator

@@ -17,7 +17,7 @@ from isac_dist.evaluation.evidence import Evidence, warn_of_logged_probabilities
 from isac_dist.evaluation.summary import summarise
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.policies.base import Policy
-from isac_dist.policies.catalogue import make_policy
+from isac_dist.policies.catalogue import make_policy, rule_of
 from isac_dist.policies.rules import Rule
 from isac_dist.problems.keywords import rule_keywords
 
@@ -52,6 +52,24 @@ class Families:
         for name in sorted(values.keys() - known.keys()) if references.ANY_KEYWORD not in known else ():
             raise InputError(f"the rule has no keyword {name!r}.{nearest(name, known)}")
         return make_policy(functools.partial(rule, **values), self._facts)
+
+    def other_rule(self, given: Any, parameters: list[float]) -> tuple[Policy, Array]:
+        """A rule at its defaults, beside the simulator's varied keywords at these parameters of the run's."""
+        source = references.absolute(given) if isinstance(given, str) else given
+        if not rule_of(source):
+            raise InputError("a baseline that is code must be a rule: a function of the observation")
+        record = self._first.record()
+        ranges = {
+            name: {**fields, "of": ["simulator"]}
+            for name, fields in (record.options.get("vary") or {}).items()
+            if "simulator" in fields["of"]
+        }
+        kept = [
+            x
+            for column, x in zip(record.variables.columns, parameters, strict=False)
+            if column.name in ranges
+        ]
+        return make_policy(source, self._facts, ranges), np.array(kept)
 
     def default_targets(self, first: Evidence) -> Array:
         """The first run's result; or the initial parameters of a family that is not that run's."""

@@ -12,12 +12,17 @@ from isac_dist.actors.loop.progress import Listener
 from isac_dist.actors.loop.session import Session
 from isac_dist.actors.placement.deployment import Deployment
 from isac_dist.api.continuity import require_unchanged, source_facts
+from isac_dist.api.notebook import notebook_progress
 from isac_dist.api.run import Run
+from isac_dist.api.sources import endowed, first_update, heir_of, take_sources
+from isac_dist.api.stored_run import StoredRun
 from isac_dist.api.trust import consent
 from isac_dist.core import passwords
 from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError, IsacError
+from isac_dist.core.inheritance import KEPT_AS, Inheritance
 from isac_dist.experiment import Experiment, named
+from isac_dist.experiment.posing import Forerunner
 from isac_dist.learners.catalogue import make_learner
 from isac_dist.options.config import new_run_options, with_config
 from isac_dist.options.definitions import checked, documented, options_in
@@ -54,25 +59,34 @@ def optimize(
     """Start a run on `problem`, and return it when its budget is spent or, with `submit`, a job has it.
 
     The problem is a name, `file.py:name`, `module:name`, an environment, a Simulator, or a function that
-    makes one. `progress` is called several times a second with how far the run has come.
+    makes one. With `source` it may be left out. `progress` is called several times a second with how far the
+    run has come; if it returns True, the run ends as if its budget were spent.
     """
     given, budget, placement = split(new_run_options(problem, options))
     name = given.pop("name", None)
-    location = Location.of(given.pop("store", None))
     or_resume = given.pop("or_resume", False)
+    location, sources = take_sources(given)
     for option, text in {"name": name, **named(given)[0], "arg": None}.items():
         if passwords.find(text):
             raise InputError(
                 f"the {option} {text!r} holds a password, which would be stored. A store's URL goes in "
                 "--store, and a simulator's in --arg."
             )
+    given, forerunner = heir_of(sources, given, budget)
+    progress = progress or notebook_progress()
     if or_resume and _exists(location, name):
-        return _resume(name, location, _code_of(given), budget, placement, progress)
+        return _resume(name, location, _code_of(given, forerunner), budget, placement, progress)
+    if forerunner and budget.episodes == 0 and not given.get("fresh"):
+        placement = Placement(workers=0)
     _require_no_objects(named(given)[1], placement)
     with Deployment.reached(placement, location) as deployment:
-        experiment = Experiment.new(given, deployment.width)
+        experiment = Experiment.new(given, deployment.width, forerunner)
         with closing(experiment.problem):
-            name = _start(name, location, experiment, budget, deployment, not named(given)[1], progress)
+            if sources and not experiment.task.options.source:
+                experiment = endowed(experiment, sources)
+            name = _start(
+                name, location, experiment, budget, deployment, not named(given)[1], progress, sources
+            )
     return _run(location, name, experiment)
 
 
@@ -98,7 +112,9 @@ def resume(name: str, *, progress: Listener | None = None, **options: Unpack[Res
         if options.get(key) is not None:
             raise InputError(f"{key} is fixed when a run starts; resume takes only a budget and a placement")
     again, budget, placement = split(checked(ResumeOptions, options))
-    return _resume(name, Location.of(again.pop("store", None)), again, budget, placement, progress)
+    return _resume(
+        name, Location.of(again.pop("store", None)), again, budget, placement, progress or notebook_progress()
+    )
 
 
 def run_job(name: str, ticket_text: str, progress: Listener | None) -> Run:
@@ -119,11 +135,17 @@ def _start(
     deployment: Deployment,
     keep_code: bool,
     progress: Listener | None,
+    sources: list[StoredRun],
 ) -> str:
     options = experiment.task.options
     learner = make_learner(experiment.task)
     state = learner.init(budget.episodes)
     description = experiment.description()
+    inherited = None
+    if inheritance := experiment.task.inheritance:
+        state, update = first_update(learner, state)
+        inherited = inheritance.to_arrays(), update
+        description["sources"] = [source.name for source in sources]
     first = learner.plan(state)  # Its policies also play the batches that run ahead of the first update.
     plans = [first, *[Plan(options.batch or first.episodes, None)] * options.lag]
     with Database(location, create=not options.source) as database:
@@ -133,7 +155,7 @@ def _start(
         budget = budget or experiment.budget
         columns = {"problem": options.problem, "algorithm": options.algorithm, "options": options.to_json()}
         row = {**columns, "budget": vars(budget), "description": description}
-        create = functools.partial(create_run, database, name, row, state, plans)
+        create = functools.partial(create_run, database, name, row, state, plans, inherited)
         sign = functools.partial(consent.own, options, [])
         return Session(database, experiment, deployment, keep_code).run(create, sign, budget, progress)
 
@@ -162,6 +184,8 @@ def _resume(
         budget = budget or Budget(**record.budget)
         with consent.permitted(reader, CODE_OPTIONS, again, again.get("trust", False), vouched) as code:
             experiment = Experiment.of(code.options, code.objects, record.description)
+            inheritance = Inheritance.from_arrays(reader.arrays(KEPT_AS))
+            experiment = replace(experiment, task=experiment.task._replace(inheritance=inheritance))
             with closing(experiment.problem):
                 require_unchanged(
                     reader, experiment, again.get("allow_changes", False), placement.step_timeout
@@ -188,9 +212,9 @@ def _exists(location: Location, name: str | None) -> bool:
         return bool(list_runs(database, name))
 
 
-def _code_of(given: Mapping[str, Any]) -> dict[str, Any]:
+def _code_of(given: Mapping[str, Any], forerunner: Forerunner | None) -> dict[str, Any]:
     """The code and arguments that a new run would have, those that the problem chooses included."""
-    experiment = Experiment.new(given)
+    experiment = Experiment.new(given, forerunner=forerunner)
     experiment.problem.close()
     options = experiment.task.options
     code = {key: getattr(options, key) for key in CODE_OPTIONS}

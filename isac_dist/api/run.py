@@ -14,9 +14,11 @@ from isac_dist.storage.store.location import Location, StoreName
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from matplotlib.figure import Figure
 
     from isac_dist.core.arrays import Array
     from isac_dist.policies.trained import TrainedPolicy
+    from isac_dist.reporting.facts import ReportData
 
 
 def open_run(name: str, *, store: StoreName = None, policy: Any = None, trust: bool = False) -> Run:
@@ -53,7 +55,9 @@ class Run(StoredRun):
     @property
     def options(self) -> dict[str, Any]:
         """The options that define the run, defaults included."""
-        return vars(Options.from_json(self.record().options))
+        record = self.record()
+        options = vars(Options.from_json(record.options))
+        return options | {"source": record.description.get("sources", options["source"])}
 
     @property
     def policy(self) -> TrainedPolicy:
@@ -97,6 +101,25 @@ class Run(StoredRun):
         """The run's state and its latest update."""
         with self.reader() as reader:
             return summarise(reader, reader.record())
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's plots, by their titles."""
+        from isac_dist.reporting.page import figures
+
+        return figures(self._report_data())
+
+    def _repr_html_(self) -> str:
+        from isac_dist.reporting.answer import answer_html
+
+        with self.reader() as reader:
+            record = reader.record()
+            return answer_html(record, summarise(reader, record), titled=True)
+
+    def _report_data(self) -> "ReportData":
+        from isac_dist.reporting.facts import gather
+
+        with self.reader() as reader:
+            return gather(reader)
 
     def _policy(self, parameters: Any) -> TrainedPolicy:
         from isac_dist.policies.trained import TrainedPolicy

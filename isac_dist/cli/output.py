@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
+from isac_dist.reporting.wording import cell
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -63,18 +65,6 @@ def print_batches(batches: pa.RecordBatchReader, form: str, rows_shown: int | No
         print_table(names, itertools.islice(rows, rows_shown))
         if next(rows, None):
             print(f"These are the first {rows_shown} rows; --csv or --json gives them all.", file=sys.stderr)
-
-
-def cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.6g}" if abs(value) < 1e6 or abs(value) >= 1e15 else f"{value:.0f}"
-    if isinstance(value, list):
-        more = f", … ({len(value):,} numbers)" if len(value) > 12 else ""
-        return f"[{', '.join(map(cell, value[: 6 if more else 12]))}{more}]"
-    # Control characters in stored text would otherwise be commands to the terminal.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def _json(document: Any, ascii_only: bool = True) -> str:

@@ -39,7 +39,7 @@ def _flag(name: str, defined: Option) -> Any:
     if form and form.repeats:
         kind = list[str]
         text += " Repeatable."
-    flag = "--" + name.rstrip("_").replace("_", "-")
+    flag = (form and form.flag) or "--" + name.rstrip("_").replace("_", "-")
     return Annotated[kind | None, option(text, flag, metavar=form.metavar if form else None)]
 
 

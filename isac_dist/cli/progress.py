@@ -9,11 +9,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from isac_dist.actors.loop.progress import Listener, Progress
-from isac_dist.cli.output import cell
-from isac_dist.cli.summary import estimate_text
-from isac_dist.core.errors import named_values
-from isac_dist.core.variables import Variables
-from isac_dist.evaluation.summary import history_row
+from isac_dist.api.progress_text import progress_text
 
 _LOG_SECONDS = 5.0
 
@@ -34,7 +30,9 @@ def progress_display() -> Iterator[Listener]:
 
         def update(progress: Progress) -> None:
             total = None if progress.fraction is None else 1
-            display.update(task, description=_line(progress), total=total, completed=progress.fraction)
+            display.update(
+                task, description=progress_text(progress), total=total, completed=progress.fraction
+            )
 
         yield update
 
@@ -49,18 +47,4 @@ class _Log:
         if first_update or time.monotonic() - self._printed >= _LOG_SECONDS:
             self._printed = time.monotonic()
             self._updated = progress.latest is not None
-            print(f"{progress.name}: {_line(progress)}", file=sys.stderr, flush=True)
-
-
-def _line(progress: Progress) -> str:
-    parts = [f"{progress.episodes:,} episodes"]
-    if latest := progress.latest:
-        parts = [
-            f"iteration {latest.iteration:,}",
-            *parts,
-            estimate_text(history_row(latest, Variables(None)), progress.costs),
-            cell(named_values(progress.best)),
-        ]
-    if progress.failures:
-        parts.insert(2 if latest else 1, f"{progress.failures:,} failed")
-    return "; ".join(filter(None, [progress.doing, ", ".join(filter(None, parts))]))
+            print(f"{progress.name}: {progress_text(progress)}", file=sys.stderr, flush=True)

@@ -1,13 +1,19 @@
 """Runs, for people. A problem that speaks of costs is shown in costs."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from isac_dist.cli.output import cell, print_json, print_table
+from isac_dist.cli.output import print_json, print_table
 from isac_dist.core.errors import named_values
-from isac_dist.core.results import Estimate, Evaluation, HistoryRow, Summary, Value
+from isac_dist.core.results import Evaluation, FreshValue, HistoryRow, Summary, Value
+from isac_dist.reporting import wording
+from isac_dist.reporting.wording import amount, cell, estimate_text, margin_of
 
 if TYPE_CHECKING:
     from isac_dist.api.run import Run
+
+_MOST_COLUMNS = 4
+_LONGEST_NAME = 40
 
 
 def print_runs(runs: list[Summary], as_json: bool) -> None:
@@ -24,8 +30,9 @@ def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
     summary = run.summary()
     if as_json:
         keys = "name status best parameters episodes steps failures value fresh finished repeatable"
+        keys += " gain baseline metrics constraints"
         shown = {key: value for key in keys.split() if (value := summary.get(key)) is not None}
-        print_json(shown | {"history": run.history()})
+        print_json(shown | {"feasible": summary["feasible"], "history": run.history()})
         return
     costs = summary["costs"]
     if recent and (rows := run.history(recent)):
@@ -42,7 +49,9 @@ def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
         "spent": "{iteration:,} iterations, {episodes:,} episodes, {steps:,} steps".format(**summary),
         "failures": _failures_text(summary),
         "best" if "best" in summary else "parameters": cell(_result(summary)),
+        "warning": summary["feasible"] is False and wording.NOTHING_FEASIBLE,
         **_value_lines(summary),
+        "gain": _gain_text(summary, run.options) if "baseline" in summary else None,
         **_exact_lines(summary),
         "stopped": summary["finished"],
         "seeding": summary["repeatable"] is False
@@ -52,6 +61,12 @@ def print_run(run: Run, as_json: bool, recent: int = 0) -> None:
     for label, text in lines.items():
         if text:
             print(f"  {label:<11}{cell(text)}")
+    if table := wording.before_and_after(summary):
+        print()
+        if "baseline" in summary:
+            print_table(["in an episode", "before", "after"], table)
+        else:
+            print_table(["in an episode", "value"], (row[::2] for row in table))
 
 
 def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None:
@@ -61,7 +76,7 @@ def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None
     sign = -1 if costs else 1
 
     def value_cells(row: Value) -> list[float | None]:
-        return [None if row["value"] is None else sign * row["value"] + 0.0, _margin(*row["interval"])]
+        return [None if row["value"] is None else sign * row["value"] + 0.0, margin_of(*row["interval"])]
 
     counts = " or ".join(f"{count:,}" for count in sorted({answer["episodes"] for answer in answers}))
     print(f"{answers[0]['estimator']} on {counts} episodes, with 95% intervals")
@@ -88,14 +103,37 @@ def print_answers(answers: list[Evaluation], costs: bool, as_json: bool) -> None
             for row in answers
         ),
     )
+    _print_figures(answers)
 
 
-def estimate_text(row: Estimate, costs: bool) -> str:
-    """The estimate of a history's row, or of a summary, with its 95% interval."""
-    if (estimate := row.get("estimate")) is None:
-        return ""
-    margin = cell(_margin(*row["interval"])) or "?"
-    return f"{amount(estimate, costs)} ± {margin}" + " (unreliable)" * (not row["reliable"])
+def _print_figures(answers: list[Evaluation]) -> None:
+    """A column for each answer, and beside it one for its fresh episodes."""
+    columns: dict[str, Evaluation | FreshValue] = {}
+    for answer in answers[:_MOST_COLUMNS]:
+        name = named_values(answer["settings"]) if "settings" in answer else cell(answer["parameters"])
+        columns[name if len(name) <= _LONGEST_NAME else f"policy {len(columns) + 1}"] = answer
+        columns |= {"fresh" + " " * len(columns): answer["fresh"]} if "fresh" in answer else {}
+    parts = list(columns.values())
+    rows = [["gain", *(wording.gain_text(p["gain"]) if "gain" in p else "" for p in parts)]]
+    rows += [[name, *(wording.figure(p["metrics"].get(name)) for p in parts)] for name in parts[0]["metrics"]]
+    for place, constraint in enumerate(parts[0]["constraints"]):
+        rows.append([constraint["constraint"], *(wording.verdict(p["constraints"][place]) for p in parts)])
+    if rows := [row for row in rows if any(row[1:])]:
+        print()
+        print_table(["", *columns], rows)
+    for reason in dict.fromkeys(answer["gain"]["reason"] for answer in answers if "gain" in answer):
+        if reason:
+            print(f"A gain is not reliable: {cell(reason)}")
+    if rows and len(answers) > _MOST_COLUMNS:
+        print(f"These are the first {_MOST_COLUMNS}; --json gives them all.")
+
+
+def _gain_text(summary: Summary, options: Mapping[str, Any]) -> str:
+    gain = summary["gain"]
+    if not (text := wording.gain_text(gain, summary["baseline"]["value"])):
+        return f"none: {gain['reason']}"
+    pairs = f", from {gain['episodes']:,} paired episodes" * (gain["episodes"] > 1)
+    return f"{text} over {wording.baseline_text(summary, options)}{pairs}"
 
 
 def _result(row: HistoryRow) -> str | list[float]:
@@ -122,14 +160,6 @@ def _value_lines(summary: Summary) -> dict[str, str | None]:
     if not text:
         return {"value": f"none: {value['reason']}"}
     return {"value": text, "caution": value["reason"]}
-
-
-def amount(reward: float, costs: bool) -> str:
-    return f"cost {cell(-reward)}" if costs else f"reward {cell(reward)}"
-
-
-def _margin(low: float | None, high: float | None) -> float | None:
-    return None if low is None or high is None else float(f"{(high - low) / 2:.3g}")
 
 
 def _exact_lines(summary: Summary) -> dict[str, str]:

@@ -66,6 +66,8 @@ class Description(ProblemFacts, Provenance, Findings):
     varied: NotRequired[list[str]]
     """The simulator's keywords that differ among the episodes."""
     source: NotRequired[SourceFacts]
+    sources: NotRequired[list[str]]
+    """The runs of whose episodes `auto` keeps a copy."""
     last_observations: NotRequired[bool]
     """False for a log that lacks the observation after each episode's last step."""
     categories: NotRequired[list[dict[str, Any]]]

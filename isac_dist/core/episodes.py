@@ -12,6 +12,7 @@ from isac_dist.core.arrays import Array, offsets_of, run_sums, stretches
 MAX_EPISODE_STEPS = 1_000_000
 MAX_METRICS = 1000
 FIRST_CHECK = 10**12  # Episodes that only check a result, and their policies, are numbered from here.
+FIRST_BASELINE = 15 * 10**11  # Likewise the baseline's episodes in such a check.
 FIRST_SPARE_RESET = 2 * 10**12  # Resets that begin no episode take numbers that no episode has.
 ATTEMPT_STRIDE = 10**13  # A skipped episode is played again on the random numbers of the one this far on.
 

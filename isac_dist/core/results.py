@@ -26,22 +26,47 @@ class Value(TypedDict):
     steps: NotRequired[int]
 
 
-class FreshValue(Value):
+class ConstraintValue(Value):
+    """Of the constraint's first side that names a metric."""
+
+    constraint: str
+    holds: bool | None
+    """None if it is too close to call."""
+
+
+class Figures(TypedDict, total=False):
+    """Means of episode totals, with the signs that the model gave them."""
+
+    metrics: dict[str, Value]
+    constraints: list[ConstraintValue]
+
+
+class Baseline(Figures):
+    """What the result is compared with."""
+
+    value: Value
+    settings: NotRequired[dict[str, Any]]
+
+
+class FreshValue(Value, Figures):
     """From episodes that were played only to check the policy."""
 
     agrees: NotRequired[bool]
     """In an evaluation: whether the value from stored episodes is near this one."""
     estimate: NotRequired[float | None]
     """In a summary: `value` again."""
+    gain: NotRequired[Value]
 
 
-class Evaluation(Value):
+class Evaluation(Value, Figures):
     """The answer of `evaluate` for one policy."""
 
     estimator: Estimator | Literal["surrogate"]
     parameters: list[float]
     settings: NotRequired[dict[str, Any]]
     """Those of a rule or a simulator, by name."""
+    gain: NotRequired[Value]
+    """Over the baseline, if one was given."""
     fresh: NotRequired[FreshValue]
 
 
@@ -74,10 +99,12 @@ class Optimum(TypedDict):
     parameters: list[float] | None
 
 
-class Outcome(TypedDict, total=False):
+class Outcome(Figures, total=False):
     """What a run stores as it ends."""
 
     value: Value
+    gain: Value
+    baseline: Baseline
     fresh: FreshValue
     exact: float | None
     simulator_state: list[str]
@@ -104,6 +131,13 @@ class Summary(HistoryRow):
     """How many episodes were `skipped`, `ended` with a given reward, or `stopped` the run."""
     value: Value
     """Of the policy handed over, from episodes that it was not fitted to."""
+    gain: Value
+    """Its lead over the baseline, from episodes in which both had the same luck."""
+    baseline: NotRequired[Baseline]
+    metrics: dict[str, Value]
+    constraints: list[ConstraintValue]
+    feasible: bool | None
+    """Whether all the constraints hold. If it is False, nothing feasible was found."""
     finished: str | None
     """Why the learner wants no more episodes."""
     repeatable: bool | None

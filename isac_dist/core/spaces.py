@@ -90,6 +90,13 @@ class Space:
         """How many values the space has, if it is finite."""
         return math.prod(self.levels.tolist()) if self.categorical.all() else None
 
+    def label(self, column: int, whole: str) -> str:
+        """A column's name: its keys, or else its place in the `whole`."""
+        leaf = next(leaf for leaf in self._leaves if column < leaf.columns.stop)
+        keys = [*leaf.path, *[column - leaf.columns.start] * (len(leaf.description["low"]) > 1)]
+        first = keys.pop(0) if keys and isinstance(keys[0], str) else whole
+        return first + "".join(f"[{key}]" for key in keys)
+
     def index(self, rows: Array) -> Array:
         """Each row's place among all combinations of the categorical columns, the last varying fastest."""
         index = np.zeros(len(rows), np.int64)

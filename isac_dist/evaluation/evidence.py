@@ -10,10 +10,14 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
+from isac_dist.core.formulas import Formula
+from isac_dist.core.inheritance import KEPT_AS, Inheritance
+from isac_dist.core.measures import rescored
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
 from isac_dist.offpolicy.step_mixture import Behaviour, Behaviours
 from isac_dist.offpolicy.value.doubt import LEFT_OUT
+from isac_dist.options.settings import Options
 from isac_dist.policies.base import Policy
 from isac_dist.rollout.replay import policy_difference
 from isac_dist.storage.store import failures
@@ -23,6 +27,7 @@ from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 MAX_SAMPLE_BYTES = 2**32
 BACKGROUND_STEPS = 500_000  # More would add to the time, and little to a critic.
 FITTED = "the policy was fitted to these episodes, which flatter it; --fresh plays new ones"
+UNPLAYED = "no stored episode can vouch for this policy; `isac evaluate --fresh 30` plays some"
 _VERIFIED_EPISODES = 32
 
 _log = logging.getLogger(__name__)
@@ -35,12 +40,14 @@ class Evidence(NamedTuple):
     record: RunRecord
     family: Policy | None
     behaviours: Behaviours
+    objective: Formula | None = None
+    """If it is not the run's own."""
 
     def source(self, chunks: Iterable[Episodes], beside: Sequence[Source] = ()) -> list[Source]:
         """These episodes as one source, if there are any. They must fit in memory `beside` others."""
         if not (parts := list(within_memory(chunks, sum(other.episodes.nbytes for other in beside)))):
             return []
-        episodes = Episodes.join(parts)
+        episodes = self._scored(Episodes.join(parts))
         if self.record.is_log:  # It has no seed, but two imports of one log are one log.
             digest = zlib.crc32(episodes.rewards.tobytes() + episodes.actions.tobytes())
             return [Source(episodes, -1 - digest, {})]
@@ -50,6 +57,17 @@ class Evidence(NamedTuple):
             behaviours = {}
         spare = (self.reader.arrays("starts") or {}).get("observations")
         return [Source(episodes, self.record.options["seed"], behaviours, spare)]
+
+    def held_out(self) -> list[Source]:
+        """The inherited episodes that the first update did not see, with their logged probabilities."""
+        inheritance = Inheritance.from_arrays(self.reader.arrays(KEPT_AS))
+        if not (inheritance and inheritance.is_held_out.any()):
+            return []
+        return [Source(self._scored(inheritance.chosen(inheritance.is_held_out).episodes), -1, {})]
+
+    def _scored(self, episodes: Episodes) -> Episodes:
+        own = Options.from_json(self.record.options).objective
+        return rescored(episodes, own, self.objective or own)
 
     def recent(self, update: Iteration) -> range:
         """The newest episodes that this update had seen. They lie in its window, which pruning keeps."""

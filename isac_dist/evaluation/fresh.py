@@ -9,15 +9,18 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_SPARE_RESET, Episodes
+from isac_dist.core.measures import Totals
 from isac_dist.core.results import FreshValue
+from isac_dist.evaluation import pairs
 from isac_dist.evaluation.evidence import BACKGROUND_STEPS, within_memory
+from isac_dist.evaluation.figures import figures, from_own
 from isac_dist.evaluation.judging import Judge
 from isac_dist.evaluation.pooling import PooledRuns
 from isac_dist.offpolicy.sample import Source
 from isac_dist.offpolicy.step_mixture import Behaviours
-from isac_dist.offpolicy.surface.tries import outcomes_of
-from isac_dist.offpolicy.surface.values import own_value
 from isac_dist.offpolicy.value.answer import Answer
+from isac_dist.offpolicy.value.own import own_value
+from isac_dist.options.settings import Options
 from isac_dist.policies.base import Policy
 from isac_dist.problems.loading import Problem
 from isac_dist.rollout.player import Player
@@ -34,48 +37,66 @@ class LoadedSimulator(NamedTuple):
 
 
 class FreshCheck:
-    """Every policy plays the same numbers, so their differences are less noisy than their values."""
+    """Every policy plays the same `count` numbers, so their differences are less noisy than their values."""
 
     def __init__(
         self,
         pool: PooledRuns,
         simulator: LoadedSimulator,
-        family: Policy,
-        gamma: float,
+        options: Options,
+        count: int,
         timeout: float | None,
     ) -> None:
         self._pool = pool
-        self._family = family
-        self._gamma = gamma
+        self._simulator = simulator
+        self._options = options
+        self._numbers = range(FIRST_FRESH, FIRST_FRESH + count)
         self._timeout = timeout
-        self._seed = pool.runs[0].record.options.get("seed", 0)
-        self._player = Player(simulator.problem, family, self._seed)
-        self._folder = simulator.folder
+        self._players: dict[Policy, Player] = {}
+        self._baseline: Totals | None = None
 
-    def __call__(self, parameters: Array, count: int, answer: Answer, stored: list[Source]) -> FreshValue:
-        """The value from `count` new episodes, and whether the `answer` from stored ones agrees with it."""
-        numbers = range(FIRST_FRESH, FIRST_FRESH + count)
-        with contextlib.chdir(self._folder), watched(self._player, self._timeout):
-            episodes = Episodes.join(list(within_memory(self._player.stints(parameters, numbers))))
-        if self._family.variables or self._family.rule(parameters):
-            objective = self._pool.objective
-            fresh = own_value(outcomes_of(episodes, objective, self._gamma), objective)
+    def compare_with(self, family: Policy, parameters: Array) -> None:
+        self._baseline = Totals.of(self._play(family, parameters), self._options.gamma)
+
+    def __call__(self, family: Policy, parameters: Array, answer: Answer, stored: list[Source]) -> FreshValue:
+        """The figures from new episodes, and whether the `answer` from stored ones agrees with them."""
+        options = self._options
+        caveat = self._pool.caveat
+        episodes = self._play(family, parameters)
+        totals = Totals.of(episodes, options.gamma)
+        if family.variables or family.rule(parameters):
+            fresh = own_value(totals.objective(options.objective))
         else:
-            fresh = self._with_critic(parameters, episodes, stored)
-        fresh = fresh.doubted(self._pool.caveat)
+            fresh = self._with_critic(family, parameters, episodes, stored)
         agrees = not abs(fresh.value - answer.value) > _APART * math.hypot(fresh.margin, answer.margin)
-        facts = {"agrees": agrees, "episodes": len(episodes), "steps": episodes.steps}
-        return cast(FreshValue, {**fresh.as_json(), **facts})
+        found = {
+            **fresh.doubted(caveat).as_json(),
+            "agrees": agrees,
+            "episodes": len(episodes),
+            "steps": episodes.steps,
+        }
+        found |= figures(from_own(totals), sorted(totals.metrics), options.conditions, caveat)
+        if gain := pairs.gain_of(totals, self._baseline, options.objective):
+            found["gain"] = gain.doubted(caveat).as_json()
+        return cast(FreshValue, found)
 
-    def _with_critic(self, parameters: Array, episodes: Episodes, stored: list[Source]) -> Answer:
-        source = Source(episodes, self._seed, Behaviours().of(self._family, {0: parameters}))
+    def _play(self, family: Policy, parameters: Array) -> Episodes:
+        if family not in self._players:
+            self._players[family] = Player(self._simulator.problem, family, self._options.seed)
+        player = self._players[family]
+        with contextlib.chdir(self._simulator.folder), watched(player, self._timeout):
+            return Episodes.join(list(within_memory(player.stints(parameters, self._numbers))))
+
+    def _with_critic(
+        self, family: Policy, parameters: Array, episodes: Episodes, stored: list[Source]
+    ) -> Answer:
+        options = self._options
+        source = Source(episodes, options.seed, Behaviours().of(family, {0: parameters}))
         background = [
             other._replace(episodes=other.episodes.newest(BACKGROUND_STEPS))
             for other in stored
             if np.isfinite(other.episodes.log_probs).all()
             and other.episodes.masks.shape[1] == episodes.masks.shape[1]
         ]
-        pool = self._pool
-        return Judge([source], background, pool.facts, self._gamma, self._family, pool.objective).answer(
-            parameters
-        )
+        judge = Judge([source], background, self._pool.facts, options.gamma, family, options.objective)
+        return judge.answer(parameters)

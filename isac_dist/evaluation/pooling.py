@@ -8,14 +8,12 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.description import ProblemFacts
-from isac_dist.core.episodes import FIRST_CHECK, Episodes
+from isac_dist.core.episodes import FIRST_BASELINE, FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
-from isac_dist.core.objective import Objective
-from isac_dist.evaluation.evidence import FITTED, Evidence, caveat
+from isac_dist.evaluation.evidence import FITTED, UNPLAYED, Evidence, caveat
 from isac_dist.evaluation.sameness import as_in
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
-from isac_dist.options.settings import Options
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 
@@ -46,8 +44,10 @@ class PooledRuns:
         return next(filter(None, (caveat(run.reader, run.record) for run in self.runs)), None)
 
     @functools.cached_property
-    def objective(self) -> Objective | None:
-        return Options.from_json(self.runs[0].record.options).objective
+    def metrics(self) -> list[str]:
+        """The names that any of the runs has recorded or inherited."""
+        names = [(*run.reader.metric_names(), *run.record.outcome.get("metrics", ())) for run in self.runs]
+        return sorted(set().union(*names))
 
     def gamma(self) -> float:
         gammas = {run.record.options.get("gamma", 1.0) for run in self.runs}
@@ -55,10 +55,18 @@ class PooledRuns:
             raise InputError("the runs have different discounts; choose one with --gamma")
         return float(gammas.pop())
 
-    def splits(self, targets: Array) -> Iterator[tuple[list[int], Split]]:
-        """The places of the targets that were fitted to the same episodes, with the split that they share."""
+    def splits(self, targets: Array, baseline: Array | None = None) -> Iterator[tuple[list[int], Split]]:
+        """The places of the targets that were fitted to the same episodes, with the split that they share.
+
+        Episodes that a `baseline` was fitted to are set aside for all.
+        """
         groups: dict[tuple[int, ...], tuple[list[int], Fit]] = {}
-        for place, fit in enumerate(fits(self.runs, targets)):
+        floor = fits(self.runs, baseline[None])[0] if baseline is not None else (None,) * len(self.runs)
+        for place, own in enumerate(fits(self.runs, targets)):
+            fit = tuple(
+                max(pair, key=lambda row: row.episodes if row else -1)
+                for pair in zip(own, floor, strict=True)
+            )
             key = tuple(update.episodes if update else 0 for update in fit)
             groups.setdefault(key, ([], fit))[0].append(place)
         for places, fit in groups.values():
@@ -81,13 +89,15 @@ class PooledRuns:
             if update:
                 background += run.source(run.reader.chunks(run.recent(update)), judging + background)
             if not fitted and not next(run.reader.chunks(ALL_EPISODES), None):
-                raise InputError(f"the run {run.record.name!r} has no stored steps")
+                if "sources" not in run.record.description:
+                    raise InputError(f"the run {run.record.name!r} has no stored steps")
+                judging += run.held_out()
         if varied := [name for run in self.runs for name in run.record.description.get("varied", ())]:
             reason = f"the simulator's {varied[0]} differs among the episodes, so they are not of one problem"
             return Split(judging or background, [], reason)
         if judging:
             return Split(judging, background, self.caveat)
-        return Split(background, [], FITTED)
+        return Split(background, [], FITTED if background else UNPLAYED)
 
     def _unfitted(self, run: Evidence, fitted: int) -> Iterator[Episodes]:
         """Those after the first `fitted`. A check counts as played at the update that it checks."""
@@ -95,7 +105,8 @@ class PooledRuns:
         for chunk in run.reader.chunks(range(max(numbers.start, fitted), numbers.stop)):
             yield as_in(self.facts, chunk) if run.record.is_log else chunk
         if self._window is None or fitted:
-            checks = run.reader.chunks(ALL_EPISODES[FIRST_CHECK:])
+            # So that a result has one value, the baseline's episodes judge only what was fitted to nothing.
+            checks = run.reader.chunks(ALL_EPISODES[FIRST_CHECK : FIRST_BASELINE if fitted else None])
             yield from (chunk for chunk in checks if chunk.policies[0] >= FIRST_CHECK + fitted)
 
 

@@ -1,6 +1,7 @@
 """Whether runs, logs and a simulator are of one problem, so that their episodes may be pooled."""
 
 import dataclasses
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
 from isac_dist.core.spaces import Space
+from isac_dist.options.settings import Options
 from isac_dist.storage.store.records import RunRecord
 
 if TYPE_CHECKING:
@@ -20,12 +22,12 @@ _UNNAMED = "<imported>"
 
 
 def common_description(
-    records: list[RunRecord], simulator: Problem | None, allow_changes: bool
+    records: list[RunRecord], simulator: Problem | None, allow_changes: bool, is_rescored: bool
 ) -> Description:
     """A log says nothing of its problem but the values that it met, so it takes the spaces of any other."""
     named = [record for record in records if record.problem != _UNNAMED]
     for record in named[1:]:
-        if difference := _difference(named[0], record, allow_changes):
+        if difference := _difference(named[0], record, allow_changes, is_rescored):
             raise InputError(
                 f"{record.name!r} and {named[0].name!r} are not runs of one problem: {difference}"
             )
@@ -40,6 +42,22 @@ def common_description(
         elif not named:
             description[key] = max((record.description[key] for record in records), key=_reach)
     return description
+
+
+def is_same_simulator(source: RunRecord, options: Options, description: Description) -> bool:
+    """Whether a new run has its source's. A log that names none is taken at its user's word."""
+    if source.problem == _UNNAMED:
+        return True
+    is_named_alike = (source.problem, source.options["arg"]) == (options.problem, options.to_json()["arg"])
+    varies_as_much = set(source.description.get("varied", ())) <= set(description.get("varied", ()))
+    state = source.outcome.get("simulator_state", ())
+    return is_named_alike and varies_as_much and not changed_parts(source.description, description, state)
+
+
+def changed_parts(one: Description, other: Description, state: Container[str]) -> list[str]:
+    """What changed while a run played is the simulator's `state`, and no part of its definition."""
+    first, second = one.get("fingerprint", {}), other.get("fingerprint", {})
+    return [name for name in first if name not in state and second.get(name, first[name]) != first[name]]
 
 
 def as_in(description: ProblemFacts, log: Episodes) -> Episodes:
@@ -81,12 +99,14 @@ def _reach(space: SpaceDescription) -> float:
     return Space(space).count or np.inf
 
 
-def _difference(one: RunRecord, other: RunRecord, allow_changes: bool) -> str | None:
+def _difference(one: RunRecord, other: RunRecord, allow_changes: bool, is_rescored: bool) -> str | None:
     def identity(record: RunRecord) -> dict[str, Any]:
         facts = {
             key: record.description.get(key) for key in (*_SPACES, "time_limit", "starts", "first_action")
         }
-        facts |= {key: record.options.get(key) for key in ("vary", "minimize", "maximize")}
+        facts |= {
+            key: record.options.get(key) for key in ("vary", *["minimize", "maximize"] * (not is_rescored))
+        }
         if facts["vary"]:  # The varied numbers mean something else in another rule.
             facts["policy"] = record.options["policy"]
         return {"problem": record.problem, "arg": record.options.get("arg") or {}, **facts}
@@ -101,10 +121,7 @@ def _difference(one: RunRecord, other: RunRecord, allow_changes: bool) -> str | 
     if first is None or second is None:
         is_unknown = is_object_label(one.problem)
         return f"one does not say what its simulator, {one.problem}, held. {advice}" if is_unknown else None
-    # What changed while a run played is the simulator's state, and no part of its definition.
     state = {name for record in (one, other) for name in record.outcome.get("simulator_state", ())}
-    if changed := [
-        name for name in first if name not in state and second.get(name, first[name]) != first[name]
-    ]:
+    if changed := changed_parts(one.description, other.description, state):
         return f"the simulators differ in {changed[0]}. {advice}"
     return None

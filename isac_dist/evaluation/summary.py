@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from isac_dist.core.results import HistoryRow, Summary, Value
+from isac_dist.core.results import ConstraintValue, HistoryRow, Summary, Value
 from isac_dist.core.variables import Variables
 from isac_dist.storage.store import failures
 from isac_dist.storage.store.reader import RunReader
@@ -30,6 +30,10 @@ def history_row(row: Iteration, variables: Variables) -> HistoryRow:
 
 def summarise(reader: RunReader, record: RunRecord) -> Summary:
     latest = next(iter(reader.latest()), None)
+    constraints = record.outcome.get("constraints") or [
+        cast(ConstraintValue, {"constraint": text, **_no_value(record), "holds": None})
+        for text in record.options.get("constraints") or ()
+    ]
     summary: Summary = {
         "name": record.name,
         "status": record.status,
@@ -44,6 +48,10 @@ def summarise(reader: RunReader, record: RunRecord) -> Summary:
         "parameters": record.options["initial"],
         "failures": failures.counts(reader)._asdict(),
         "value": record.outcome.get("value") or _no_value(record),
+        "gain": record.outcome.get("gain") or _no_gain(record),
+        "metrics": record.outcome.get("metrics", {}),
+        "constraints": constraints,
+        "feasible": _is_feasible(constraints, latest),
         "finished": latest.finished if latest else None,
         "repeatable": record.description.get("repeatable"),
         "optimum": record.description["optimum"],
@@ -61,7 +69,23 @@ def summarise(reader: RunReader, record: RunRecord) -> Summary:
         summary["exact"] = record.outcome["exact"]
     if "fresh" in record.outcome:
         summary["fresh"] = record.outcome["fresh"]
+    if "baseline" in record.outcome:
+        summary["baseline"] = record.outcome["baseline"]
     return summary
+
+
+def _is_feasible(constraints: list[ConstraintValue], latest: Iteration | None) -> bool | None:
+    """Where the check cannot tell, the learner may still know that it has found nothing feasible."""
+    verdicts = [constraint["holds"] for constraint in constraints]
+    if all(verdicts):
+        return True
+    return False if False in verdicts or (latest and latest.details.get("feasible") is False) else None
+
+
+def _no_gain(record: RunRecord) -> Value:
+    if record.options.get("baseline") is not None:
+        return _no_value(record)
+    return _no_value(record) | {"reason": "the run has no baseline; `isac evaluate --baseline` takes one"}
 
 
 def _no_value(record: RunRecord) -> Value:

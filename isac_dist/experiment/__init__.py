@@ -14,7 +14,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.description import Description, ProblemFacts, Provenance
 from isac_dist.core.errors import InputError
 from isac_dist.core.results import Optimum
-from isac_dist.experiment.posing import pose, pose_new, require_metrics
+from isac_dist.experiment.posing import Forerunner, pose, pose_new, require_metrics
 from isac_dist.learners.base import Task
 from isac_dist.learners.catalogue import ALGORITHMS, DEFAULT_ALGORITHM, algorithm, learner_class
 from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
@@ -34,15 +34,17 @@ class Experiment:
     """For a new run that is given none."""
 
     @classmethod
-    def new(cls, given: Mapping[str, Any], width: int = 4) -> Experiment:
+    def new(
+        cls, given: Mapping[str, Any], width: int = 4, forerunner: Forerunner | None = None
+    ) -> Experiment:
         """Fill what the user left out from the problem's defaults, then from the algorithm's.
 
         `width` is the default number of simulators to keep busy, for a learner that sizes its own batches.
         """
         given, objects = named(given)
         asked = Options.parse(given)
-        _ = asked.objective  # One that does not parse is named before any simulation.
-        problem, settled, start = pose_new(asked, objects)
+        _ = asked.watched  # A formula that does not parse is named before any simulation.
+        problem, settled, start = pose_new(asked, objects, forerunner)
         given |= settled
         if start and isinstance(asked.initial, dict):
             del given["initial"]
@@ -59,10 +61,19 @@ class Experiment:
         options = Options.parse(chosen)
         task = Task.of(options, _facts(problem, options, objects), objects)
         first = np.append(start, task.policy.initial(options.seed)[len(start) :])
+        if (
+            forerunner
+            and forerunner.result
+            and len(forerunner.result) == len(first)
+            and _continues(forerunner.options, options)
+        ):
+            first[len(start) :] = forerunner.result[len(start) :]
         task = task._replace(options=replace(options, initial=options.initial or first.tolist()))
         defaults = {"initial": first, **learner.defaults(task)}
         budget = defaults.pop("budget", Budget(iterations=200))
         options = _with_room(Options.parse(defaults | chosen), given)
+        if name == DEFAULT_ALGORITHM:
+            options = replace(options, baseline=_baseline(task), source=None)
         experiment = cls(problem, task._replace(options=options), budget)
         experiment._require_sound()
         return experiment
@@ -88,10 +99,11 @@ class Experiment:
         return _facts(self.problem, self.task.options, self.task.objects)
 
     def description(self) -> Description:
+        recorded = self.problem.recorded
         shown: dict[str, Any] = {
             "costs": self.problem.costs,
             "optimum": self._optimum(),
-            "fingerprint": fingerprint(self.problem),
+            "fingerprint": recorded.get("fingerprint", {}) if recorded else fingerprint(self.problem),
         }
         if varied := [variable.name for variable in self.task.policy.variables if "simulator" in variable.of]:
             shown["varied"] = varied
@@ -180,6 +192,22 @@ def named(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return options, objects
 
 
+def _continues(theirs: Options, options: Options) -> bool:
+    """Whether a source's learned parameters mean the same in this run."""
+    return (theirs.policy, list(theirs.vary or ())) == (options.policy, list(options.vary or ()))
+
+
+def _baseline(task: Task) -> list[float]:
+    """Values that it leaves out are the start's."""
+    start = task.policy.checked(task.options.initial, "initial").tolist()
+    given = task.options.baseline
+    if isinstance(given, dict):
+        return task.policy.variables.changed(start, given)
+    for column, number in zip(task.policy.variables.columns, given or (), strict=False):
+        column.checked(number)
+    return list(task.policy.checked(start if given is None else given, "baseline").tolist())
+
+
 def _problems_defaults(problem: Problem, algorithm: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those for this algorithm over the general ones. Parameters hold only for the family they came with."""
     general = {key: value for key, value in problem.defaults.items() if key not in ALGORITHMS}
@@ -236,6 +264,8 @@ def _facts(problem: Problem, options: Options, objects: Mapping[str, Any]) -> Pr
             "first_action", (problem.action_space.scalar and problem.action_space.count) or None
         ),
     }
+    if problem.recorded:
+        facts |= {"starts": problem.recorded["starts"], "first_action": problem.recorded["first_action"]}
     if options.vary or rule_of(objects.get("policy", options.policy)):
         facts["first_action"] = None  # A rule takes every decision.
     if problem.model:

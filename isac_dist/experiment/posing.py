@@ -6,11 +6,11 @@ import dataclasses
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from isac_dist.core import references
-from isac_dist.core.description import ProblemFacts
+from isac_dist.core.description import Description, ProblemFacts
 from isac_dist.core.errors import EpisodeError, InputError, nearest
 from isac_dist.core.variables import Variables
 from isac_dist.options.settings import Options
@@ -29,24 +29,56 @@ class Posed(NamedTuple):
     """The first value of each varied number."""
 
 
-def pose_new(asked: Options, objects: Mapping[str, Any]) -> Posed:
-    """A model plays one replication for this."""
+class Forerunner(NamedTuple):
+    """A new run's first source."""
+
+    options: Options
+    result: list[float] | None
+    recorded: Description | None
+    """Its description, if that is to stand in for the simulator."""
+    metrics: frozenset[str]
+
+    @property
+    def best(self) -> dict[str, Any]:
+        return Variables(self.options.vary).named(self.result) if self.result else {}
+
+
+def pose_new(asked: Options, objects: Mapping[str, Any], forerunner: Forerunner | None = None) -> Posed:
+    """A model plays one replication for this, unless a record stands in for it."""
     source = objects.get("problem", asked.problem)
     rule = rule_of(objects.get("policy", asked.policy))
-    ranges, start = (
-        keywords.match(asked.vary or {}, rule, find(source), asked.arg) if rule or asked.vary else ({}, [])
-    )
+    recorded = forerunner and forerunner.recorded
+    ranges: dict[str, Any] = {}
+    start: list[float] = []
+    if forerunner and recorded:
+        offered = Variables(forerunner.options.vary).keywords(forerunner.result or (), "simulator")
+        known = {*offered, *(keywords.rule_keywords(rule) if rule else ())}
+        for name in sorted((asked.vary or {}).keys() - known) if references.ANY_KEYWORD not in known else ():
+            raise InputError(f"the source never varied {name!r}, and no rule takes it.{nearest(name, known)}")
+        ranges, start = keywords.match(asked.vary or {}, rule, offered)
+    elif rule or asked.vary:
+        ranges, start = keywords.match(
+            asked.vary or {}, rule, keywords.simulator_keywords(find(source), asked.arg)
+        )
     variables = Variables(ranges)
+    for name, value in forerunner.best.items() if forerunner else ():
+        with contextlib.suppress(InputError):  # It is no longer varied, or lies outside the new range.
+            start = variables.changed(start, {name: value})
     if isinstance(asked.initial, dict):
         start = variables.changed(start, asked.initial)
     elif asked.initial and len(asked.initial) >= len(start):
         start = [
             column.checked(number) for column, number in zip(variables.columns, asked.initial, strict=False)
         ]
-    problem = load_problem(source, asked.arg, _start(variables, start, rule))
+    if forerunner and recorded:
+        problem = Problem.as_recorded(recorded, forerunner.metrics)
+    else:
+        problem = load_problem(source, asked.arg, _start(variables, start, rule))
     settled: dict[str, Any] = {"vary": ranges} if ranges else {}
     if problem.model:
         settled |= _model_options(problem, asked)
+    elif asked.constraints and not asked.objective:  # So that a constraint may name the reward.
+        settled["maximize"] = "reward"
     return Posed(_scored(problem, dataclasses.replace(asked, **settled)), settled, start)
 
 
@@ -58,19 +90,26 @@ def pose(options: Options, objects: Mapping[str, Any], known: ProblemFacts | Non
 
 def require_metrics(problem: Problem, options: Options, met: Callable[[], set[str]]) -> None:
     """`met` gives the names that one episode records. A rare metric passes if the code spells it out."""
-    objective = options.objective
-    if not objective or (objective.names == ["reward"] and not problem.model):
+    if problem.recorded or not named_metrics(options).keys() - ([] if problem.model else ["reward"]):
         return
     try:
         known = met()
     except EpisodeError:  # The run will meet it too, and knows what to do with a failure.
         return
-    if unseen := [name for name in objective.names if name not in known]:
-        written = set(_spelt_out(problem))
-        for name in (name for name in unseen if name not in written):
-            raise InputError(
-                f"the objective names {name!r}, which is not a metric.{nearest(name, sorted(known))}"
-            )
+    if named_metrics(options).keys() - known:
+        require_known_metrics(options, known, set(_spelt_out(problem)))
+
+
+def require_known_metrics(options: Options, known: Collection[str], rare: Collection[str] = ()) -> None:
+    for name, who in named_metrics(options).items():
+        if name not in known and name not in rare:
+            raise InputError(f"{who} names {name!r}, which is not a metric.{nearest(name, sorted(known))}")
+
+
+def named_metrics(options: Options) -> dict[str, str]:
+    """Each with what names it."""
+    names = {name: "a constraint" for constraint in options.conditions for name in constraint.slack.names}
+    return names | dict.fromkeys(options.objective.names if options.objective else (), "the objective")
 
 
 def _start(variables: Variables, first: Any, rule: Callable[..., Any] | None) -> Start:
@@ -111,7 +150,7 @@ def _scored(problem: Problem, options: Options) -> Problem:
         return problem
     functions = problem.functions and dataclasses.replace(problem.functions, compiled=False, exact=None)
     env = Scored(problem.env, objective, has_reward=not problem.model)
-    return dataclasses.replace(problem, env=env, functions=functions, costs=objective.minimised)
+    return dataclasses.replace(problem, env=env, functions=functions, costs=objective.negated)
 
 
 def _spelt_out(problem: Problem) -> Iterator[str]:

@@ -11,6 +11,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
 from isac_dist.core.description import ProblemFacts
 from isac_dist.core.errors import InputError
+from isac_dist.core.inheritance import Inheritance
 from isac_dist.core.references import is_object_label
 from isac_dist.core.spaces import Space
 from isac_dist.offpolicy.value.answer import Answer
@@ -34,6 +35,7 @@ class Task(NamedTuple):
     """The options that were passed as objects."""
     states_ends: bool = True
     """Whether the simulator says which episodes were only cut off. A model cannot."""
+    inheritance: Inheritance | None = None
 
     @classmethod
     def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> Task:
@@ -43,6 +45,14 @@ class Task(NamedTuple):
         policy = make_policy(objects.get("policy", options.policy), description, options.vary)
         starts = None if description["starts"] is None else np.array(description["starts"])
         return cls(options, policy, description["time_limit"], starts, objects, "model" not in description)
+
+    @property
+    def taught_by(self) -> Inheritance | None:
+        """The inherited episodes that the first update may use."""
+        inheritance = self.inheritance
+        if inheritance and inheritance.is_held_out.any():
+            return inheritance.chosen(~inheritance.is_held_out)
+        return inheritance
 
     def given(self, option: str) -> Any:
         """The object that was passed for an option, or else its stored value."""
@@ -103,6 +113,10 @@ class Learner(ABC):
 
     @abstractmethod
     def plan(self, state: State) -> Plan: ...
+
+    def inherit(self, state: State) -> tuple[State, Diagnostics]:
+        """The update of a run with sources, before it has played anything."""
+        raise NotImplementedError
 
     @abstractmethod
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]: ...

@@ -28,9 +28,7 @@ class LearningLoop:
         assert task.options.window
         self.learner = make_learner(task)
         self.state = self.learner.init()
-        objective = task.options.objective
-        metrics = objective.names if objective and not objective.is_linear else []
-        self.window = Window(behaviour_family or task.policy, task.options.window, metrics)
+        self.window = Window(behaviour_family or task.policy, task.options.window, task.options.watched)
         self.threads = ThreadpoolController()
 
     def update(self, new: Episodes, policies: Mapping[int, Array]) -> Diagnostics:

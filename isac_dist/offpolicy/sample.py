@@ -65,7 +65,7 @@ class Sample:
     def clusters(self) -> Array:
         """A number for each episode, the same for those that are not independent."""
         seeds = list(dict.fromkeys(source.seed for source in self._sources))
-        keys = [source.episodes.numbers * len(seeds) + seeds.index(source.seed) for source in self._sources]
+        keys = [source.episodes.streams * len(seeds) + seeds.index(source.seed) for source in self._sources]
         return np.unique(np.concatenate(keys), return_inverse=True)[1]
 
     def by_cluster(self, values: Array) -> Array:

@@ -12,18 +12,17 @@ from isac_dist.options.definitions import checked
 from isac_dist.options.keywords import OptimizeOptions
 from isac_dist.options.parsing import arguments
 from isac_dist.options.ranges import ranges
-from isac_dist.options.settings import CODE_OPTIONS
+from isac_dist.options.settings import CODE_OPTIONS, OBJECTIVES
 
 MAX_BYTES = 2**24
-_OBJECTIVES = {"minimize", "maximize"}
 
 
 def new_run_options(problem: object, options: Mapping[str, Any]) -> dict[str, Any]:
     """The problem and the checked options, with those of any file."""
     given = with_config({"problem": problem, **options})
-    if (problem := given.pop("problem", None)) is None:
+    if (problem := given.pop("problem", None)) is None and "source" not in given:
         raise InputError("name a problem, such as queue, CartPole-v1 or file.py:name")
-    return {"problem": problem, **checked(OptimizeOptions, given)}
+    return ({} if problem is None else {"problem": problem}) | checked(OptimizeOptions, given)
 
 
 def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,8 +35,8 @@ def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
         options["arg"] = arguments(from_file["arg"]) | arguments(options["arg"])
     if "vary" in from_file and "vary" in options:
         options["vary"] = ranges(from_file["vary"]) | ranges(options["vary"])
-    if options.keys() & _OBJECTIVES:
-        from_file = {key: value for key, value in from_file.items() if key not in _OBJECTIVES}
+    if options.keys() & OBJECTIVES:
+        from_file = {key: value for key, value in from_file.items() if key not in OBJECTIVES}
     return from_file | options
 
 
@@ -57,7 +56,7 @@ def read_config(file: str | os.PathLike[str]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for written, value in table.items():
         key = written.strip().lower().lstrip("-").replace("-", "_")
-        key = {"lambda": "lambda_"}.get(key, key)
+        key = {"lambda": "lambda_", "constraint": "constraints"}.get(key, key)
         if key in options:
             raise InputError(f"{path} gives the option {written!r} twice")
         if key in ("name", "store") and not isinstance(value, str):

@@ -47,8 +47,8 @@ class StoreOption(TypedDict, total=False):
 class BudgetOptions(TypedDict, total=False):
     iterations: Count
     """Budget: updates in all."""
-    episodes: Count
-    """Budget: episodes in all."""
+    episodes: Annotated[int | None, Ge(0), Le(10**12)]
+    """Budget: episodes in all. With --source, 0 simulates nothing."""
     max_steps: Annotated[int | None, Ge(1), Lt(2**63)]
     """Budget: stop at the first update past this many steps."""
     max_seconds: Positive
@@ -77,7 +77,19 @@ class PlacementOptions(TimeoutOption, total=False):
     """Seconds to wait for a store that is away. Default: 60; on a cluster, 3600."""
 
 
-class SharedOptions(TypedDict, total=False):
+class ObjectiveOptions(TypedDict, total=False):
+    minimize: Annotated[str | None, MinLen(1)]
+    """Arithmetic on metrics, such as "held + 64 * orders" or "cvar(cost, 0.95)"."""
+    maximize: Annotated[str | None, MinLen(1)]
+    """Likewise. Without either, reward is maximised, or else cost minimised."""
+
+
+class ConstraintsOption(TypedDict, total=False):
+    constraints: Annotated[str | Sequence[str] | None, Form("CONDITION", parsing.texts, True, "--constraint")]
+    """What must hold, such as "sold / demand >= 0.95"."""
+
+
+class SharedOptions(ObjectiveOptions, total=False):
     """Those that define a run under any algorithm."""
 
     arg: Arguments
@@ -88,10 +100,6 @@ class SharedOptions(TypedDict, total=False):
         Mapping[str, Any] | Sequence[str] | None, Form("NAME=LOW..HIGH", ranges.ranges, repeats=True)
     ]
     """A keyword of the rule or the simulator to optimise: s=0..150, rate=0.5..2.0 or order=fifo,shortest."""
-    minimize: Annotated[str | None, MinLen(1)]
-    """Arithmetic on metrics, such as "held + 64 * orders". Default: cost, if there is no reward."""
-    maximize: Annotated[str | None, MinLen(1)]
-    """Likewise. Default: reward."""
     seed: Annotated[int | None, Ge(0), Lt(2**64)]
     """The same seed gives the same run. Default: 0."""
     batch: Annotated[int | None, Ge(1), Le(10**7)]
@@ -106,7 +114,7 @@ class SharedOptions(TypedDict, total=False):
     """Keep the steps as ordinary SQL rows too."""
 
 
-class DefiningOptions(SharedOptions, total=False):
+class DefiningOptions(SharedOptions, ConstraintsOption, total=False):
     """All that are stored with a run. Each learner says which of these it takes."""
 
     algorithm: str | None
@@ -115,6 +123,8 @@ class DefiningOptions(SharedOptions, total=False):
     """isac and td: the critic's. polynomial, one-hot, tiles, radial, fourier, or your own."""
     initial: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.start)]
     """Where to start: values by name, as in s=25,S=90; or all the parameters, as numbers or a .npy file."""
+    baseline: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.start)]
+    """auto: what the result is compared with, written as --initial is. Default: the start."""
     step_size: Positive
     """A fixed gradient step."""
     lambda_: Fraction
@@ -131,8 +141,8 @@ class DefiningOptions(SharedOptions, total=False):
     """td: the parameters of each policy that plays."""
     rotate: Count
     """td: behaviours take turns of this many iterations."""
-    source: str | None
-    """td: learn from this stored run, without simulating."""
+    source: Annotated[str | object | Sequence[str | object], Form("RUN", repeats=True)]
+    """A stored run to learn from. Without a problem, the run takes the first one's. td takes only one."""
     method: Method | None
     """td: how it learns. Default: paper."""
     ratios: Literal["own", "mixture"] | None
@@ -157,7 +167,8 @@ class NewRunOptions(BudgetOptions, PlacementOptions, StoreOption, total=False):
 
 
 class OptimizeOptions(NewRunOptions, DefiningOptions, total=False):
-    pass
+    trust: bool | None
+    """Allow the code that somebody else's source names."""
 
 
 class CollectOptions(NewRunOptions, SharedOptions, total=False):
@@ -185,7 +196,7 @@ class ResumeOptions(BudgetOptions, PlacementOptions, StoredCodeOptions, total=Fa
     """Go on although the code no longer agrees with the stored episodes."""
 
 
-class EvaluateOptions(TimeoutOption, StoredCodeOptions, total=False):
+class EvaluateOptions(TimeoutOption, StoredCodeOptions, ObjectiveOptions, ConstraintsOption, total=False):
     policy: Code
     """The family of the policies to evaluate. Default: the first run's."""
     at: Annotated[
@@ -193,6 +204,8 @@ class EvaluateOptions(TimeoutOption, StoredCodeOptions, total=False):
         Form("VALUES", ranges.several_values, repeats=True),
     ]
     """Values by name, as in s=25,S=90. Those that are left out are the run's result."""
+    baseline: Annotated[Numbers | Mapping[str, Any] | object, Form("POLICY")]
+    """Also give the gain over this: values by name, parameters, or a rule as file.py:name."""
     estimator: Estimator | None
     """Default: wdr."""
     window: Count

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from isac_dist.core.errors import InputError
 
 MAX_POLICIES = 10**6
+MAX_CONSTRAINTS = 20
 
 
 class Form(NamedTuple):
@@ -17,6 +18,8 @@ class Form(NamedTuple):
     metavar: str
     parse: Callable[[Any], Any] = lambda value: value
     repeats: bool = False
+    flag: str | None = None
+    """If it is not the option's name."""
 
 
 def numbers(given: Any) -> list[float]:
@@ -73,6 +76,16 @@ def literal(text: str) -> Any:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
     except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
         return text
+
+
+def texts(given: Any) -> list[str]:
+    """One constraint or several. An empty one is none, by which a command line drops those of a source."""
+    several = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(text, str) for text in several):
+        raise InputError('each must be a text, such as "sold / demand >= 0.95"')
+    if len(several) > MAX_CONSTRAINTS:
+        raise InputError(f"there may be at most {MAX_CONSTRAINTS}")
+    return list(dict.fromkeys(filter(None, map(str.strip, several))))
 
 
 def paths(given: Any) -> list[str]:

@@ -13,10 +13,11 @@ from isac_dist.options.definitions import checked, options_in
 from isac_dist.options.keywords import BudgetOptions, DefiningOptions, Method, PlacementOptions, SharedOptions
 
 if TYPE_CHECKING:
-    from isac_dist.core.objective import Objective
+    from isac_dist.core.formulas import Constraint, Formula
 
 CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
 """Those that may name users' code, or be objects."""
+OBJECTIVES = ("minimize", "maximize")
 SHARED_OPTIONS = frozenset({"problem", "algorithm", *options_in(SharedOptions)})
 """Those that every algorithm takes."""
 
@@ -32,9 +33,11 @@ class Options:
     vary: dict[str, dict[str, Any]] | None = None
     minimize: str | None = None
     maximize: str | None = None
+    constraints: list[str] | None = None
+    baseline: list[float] | dict[str, Any] | None = None
     features: str | None = None
     initial: list[float] | dict[str, Any] | None = None
-    """A store holds numbers, never names."""
+    """A store holds numbers, never names; for the baseline too."""
     seed: int = 0
     batch: int | None = None
     window: int | None = None
@@ -50,6 +53,7 @@ class Options:
     behaviour: list[list[float]] | None = None
     rotate: int | None = None
     source: str | None = None
+    """Of td, which reads that run's episodes and plays none. The sources of auto are in the description."""
     method: Method | None = None
     ratios: Literal["own", "mixture"] | None = None
     restart: str | None = None
@@ -70,11 +74,26 @@ class Options:
         return options
 
     @property
-    def objective(self) -> Objective | None:
-        from isac_dist.core.objective import Objective
+    def objective(self) -> Formula | None:
+        from isac_dist.core.formulas import Formula
 
         text = self.minimize or self.maximize
-        return Objective(text, bool(self.minimize)) if text else None
+        return Formula.objective(text, bool(self.minimize)) if text else None
+
+    @property
+    def conditions(self) -> list[Constraint]:
+        """The constraints, parsed."""
+        from isac_dist.core.formulas import Constraint
+
+        return [Constraint.parse(text) for text in self.constraints or ()]
+
+    @property
+    def watched(self) -> list[str]:
+        """The metrics that a learner needs beside the rewards."""
+        objective = self.objective
+        formulas = [constraint.slack for constraint in self.conditions]
+        formulas += [objective] if objective and not objective.is_linear else []
+        return list(dict.fromkeys(name for formula in formulas for name in formula.names))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A worker gets its options by pickle, and must keep their passwords out of its messages too."""
@@ -102,7 +121,7 @@ class Budget:
     max_seconds: float | None = None
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return any(limit is not None for limit in vars(self).values())
 
 
 @dataclass(frozen=True)

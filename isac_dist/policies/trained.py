@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from isac_dist.core import destinations
 from isac_dist.core.arrays import Array
 from isac_dist.core.description import ProblemFacts
-from isac_dist.core.errors import InputError
-from isac_dist.core.references import is_object_label
+from isac_dist.core.errors import InputError, named_values
+from isac_dist.core.references import is_object_label, is_reference
 from isac_dist.core.variables import Ranges
 from isac_dist.policies.catalogue import is_built_in, make_policy
 
@@ -44,6 +45,17 @@ class TrainedPolicy:
         self.parameters = self.family.checked(parameters, "the stored policy")
         self._rule = self.family.rule(self.parameters)
         self._is_for_model = "model" in description
+
+    def __repr__(self) -> str:
+        name = re.split(r"[:/\\]", spec)[-1] if is_reference(spec := str(self._saved["policy"])) else spec
+        settings = named_values(self.family.variables.named(self.parameters))
+        if self._rule:
+            return f"<rule {name.strip('<>')}({settings})>"
+        seen, done = (space.width for space in (self.family.observation_space, self.family.action_space))
+        learned = (
+            f"{len(self.parameters) - self.family.variables.size:,} parameters, {seen:,} in, {done:,} out"
+        )
+        return f"<policy {name.strip('<>')}: {'; '.join(filter(None, [settings, learned]))}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a JSON file, for `load_policy`."""

@@ -23,14 +23,9 @@ class Matched(NamedTuple):
     """Each keyword's default, brought within its range, or else the middle."""
 
 
-def match(
-    ranges: Ranges, rule: Callable[..., Any] | None, simulator: Any, arguments: Mapping[str, Any]
-) -> Matched:
-    """A name that both take goes to both. One of the `arguments` replaces the simulator's default."""
-    offered = {
-        "rule": rule_keywords(rule) if rule else {},
-        "simulator": _simulator_keywords(simulator, arguments),
-    }
+def match(ranges: Ranges, rule: Callable[..., Any] | None, of_simulator: Mapping[str, Any]) -> Matched:
+    """`of_simulator` has its keywords' defaults. A name that both take goes to both."""
+    offered = {"rule": rule_keywords(rule) if rule else {}, "simulator": of_simulator}
     for name, default in offered["rule"].items():
         if default is _UNSTATED and name not in (*ranges, ANY_KEYWORD):
             raise InputError(f"the rule's {name} has no default; give it one, or --vary {name}=LOW..HIGH")
@@ -60,7 +55,8 @@ def rule_keywords(rule: Callable[..., Any]) -> dict[str, Any]:
     return keywords_of(rule, after=1)
 
 
-def _simulator_keywords(simulator: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def simulator_keywords(simulator: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With their defaults, which the `arguments` replace."""
     if not callable(simulator):
         return {}
     stated = {}

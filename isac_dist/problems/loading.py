@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from isac_dist.core import references
-from isac_dist.core.description import ModelFacts, ProblemFacts, SpaceDescription
+from isac_dist.core.description import Description, ModelFacts, ProblemFacts, SpaceDescription
 from isac_dist.core.errors import InputError, describe, nearest
 from isac_dist.core.spaces import Space
 from isac_dist.problems.exact import Exact
@@ -46,6 +46,16 @@ class Problem:
     model: ModelFacts | None = None
     metrics: frozenset[str] = frozenset()
     """Those that a model's trial recorded."""
+    recorded: Description | None = None
+    """What a store says of the simulator, if that stands in for it. Such a problem cannot play."""
+
+    @classmethod
+    def as_recorded(cls, description: Description, metrics: frozenset[str]) -> Problem:
+        spaces = Space(description["observation_space"]), Space(description["action_space"])
+        limit, costs, model = description["time_limit"], description["costs"], description.get("model")
+        return cls(
+            gymnasium.Env(), None, *spaces, limit, costs, (), True, None, None, model, metrics, description
+        )
 
     def close(self) -> None:
         """A fault in closing must not hide a result, or another error."""

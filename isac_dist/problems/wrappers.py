@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from isac_dist.core.errors import InputError
-from isac_dist.core.objective import Objective
+from isac_dist.core.formulas import Formula
 
 if TYPE_CHECKING:
     from isac_dist.problems.loading import Problem
@@ -19,7 +19,7 @@ class Scored(gymnasium.Wrapper[Any, Any, Any, Any]):
     If the simulator `has_reward`, that becomes the metric `reward`.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], objective: Objective, has_reward: bool) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], objective: Formula, has_reward: bool) -> None:
         super().__init__(env)
         self._has_reward = has_reward
         origin = np.zeros(len(objective.names))

@@ -1,6 +1,6 @@
 """What a report shows of one run, reduced as it is read so that a long run needs little memory."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,14 @@ from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.core.results import Summary
 from isac_dist.evaluation.summary import summarise
 from isac_dist.learners.catalogue import Algorithm, algorithm
+from isac_dist.options.settings import Options
+from isac_dist.reporting.behaviour import Behaviour, behaviour
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import RunRecord
 from isac_dist.storage.store.tables import row_stream
+
+if TYPE_CHECKING:
+    from isac_dist.reporting.surfaces import Curve, TradeOff
 
 SHOWN_PARAMETERS = 6
 _COLUMNS = ("iteration", "episodes", "steps", "estimate", "low", "high", "ess", "seconds")
@@ -29,6 +34,9 @@ class ReportData(NamedTuple):
     """The newest, with its iteration."""
     episodes: dict[str, Array]
     """`episode`, `length` and `total_reward`, without the episodes that only check a result."""
+    behaviour: Behaviour | None
+    curves: list[Curve]
+    trade_offs: list[TradeOff]
 
     @property
     def algorithm(self) -> Algorithm:
@@ -54,7 +62,18 @@ def gather(reader: RunReader) -> ReportData:
     names = (*_COLUMNS, *_DETAILS, "reliable")
     history = dict(zip(names, np.array(numbers, float).reshape(-1, len(names)).T, strict=True))
     parameters = dict(zip(shown, np.array(courses).T, strict=True))
-    return ReportData(record, summary, history, parameters, profile, _episodes(reader))
+    acts = behaviour(reader, record, int(history["episodes"][-1])) if numbers else None
+    return ReportData(
+        record, summary, history, parameters, profile, _episodes(reader), acts, *_surfaces(reader, summary)
+    )
+
+
+def _surfaces(reader: RunReader, summary: Summary) -> tuple[list[Curve], list[TradeOff]]:
+    if not (summary["iteration"] and ("best" in summary or summary["constraints"])):
+        return [], []
+    from isac_dist.reporting.surfaces import surfaces  # It is slow to import.
+
+    return surfaces(reader, Options.from_json(reader.record().options), np.array(summary["parameters"]))
 
 
 def _episodes(reader: RunReader) -> dict[str, Array]:

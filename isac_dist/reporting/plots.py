@@ -1,6 +1,5 @@
-"""The plots of a report. None holds a user's text: the page says which colour is which run."""
+"""The plots of the learner's diagnostics. The page says which colour is which run."""
 
-import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,10 +7,10 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from isac_dist.core.arrays import Array
+from isac_dist.reporting.canvas import Canvas
 from isac_dist.reporting.facts import SHOWN_PARAMETERS, ReportData
 
 _PAIRS = [to_hex(matplotlib.colormaps["tab20"](i)) for i in range(20)]
@@ -19,22 +18,6 @@ COLOURS = _PAIRS[::2] + _PAIRS[1::2]
 _POINTS = 400
 _BINS = 60
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 4)))
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "isac",
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "font.size": 9,
-    "text.usetex": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#ececec",
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-}
 
 
 class Style(NamedTuple):
@@ -62,18 +45,12 @@ class Plot(NamedTuple):
     lacks: Callable[[ReportData], str | None]
     draw: Callable[[Axes, ReportData, Style], None]
 
-    def svg(self, runs: list[tuple[ReportData, Style]]) -> bytes:
-        with matplotlib.rc_context(_STYLE):
-            figure = Figure(figsize=(5.4, 2.9), layout="constrained")
-            sink = io.BytesIO()
-            axes = figure.add_subplot()
+    def figure(self, runs: list[tuple[ReportData, Style]]) -> Canvas:
+        def draw(axes: Axes) -> None:
             for run, style in runs:
                 self.draw(axes, run, style)
-            handles, labels = axes.get_legend_handles_labels()
-            if 0 < len(named := dict(zip(labels, handles, strict=True))) <= 2 * SHOWN_PARAMETERS:
-                figure.legend(named.values(), named.keys(), loc="outside upper right", ncols=6)
-            figure.savefig(sink, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        return sink.getvalue()
+
+        return Canvas.of(draw)
 
 
 def _thinned(*columns: Array) -> list[Array]:
@@ -199,6 +176,8 @@ def _time(axes: Axes, run: ReportData, style: Style) -> None:
 def _no_updates(run: ReportData) -> str | None:
     if run.record.is_log:
         return "it is an imported log, with no updates"
+    if len(run.history["iteration"]) and not run.history["episodes"][-1]:
+        return "it has learned from its sources alone"
     return None if len(run.history["iteration"]) else "it has made no update yet"
 
 
@@ -217,7 +196,9 @@ def _no_search(stored: Callable[[ReportData], Any]) -> Callable[[ReportData], st
 
 
 def _no_episodes(run: ReportData) -> str | None:
-    if run.record.options.get("source"):
+    if run.record.options.get("source") or (
+        "sources" in run.record.description and not run.summary["episodes"]
+    ):
         return "it learns from another run's episodes"
     return None if len(run.episodes["episode"]) else "it has no episodes yet"
 

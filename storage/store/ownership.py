@@ -15,10 +15,11 @@ import sqlalchemy as sa
 from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError, IsacError, OwnershipError
+from isac_dist.core.inheritance import KEPT_AS
 from isac_dist.core.results import Outcome
 from isac_dist.storage.store import codec, liveness, schema
 from isac_dist.storage.store.database import Database
-from isac_dist.storage.store.records import Lease, require_name
+from isac_dist.storage.store.records import Iteration, Lease, require_name
 from isac_dist.storage.store.writer import RunWriter, add_batch, put_arrays, storable
 
 _runs = schema.runs
@@ -31,12 +32,17 @@ def create_run(
     columns: Mapping[str, Any],
     state: Mapping[str, Array],
     plans: Sequence[Plan],
+    inherited: tuple[Mapping[str, Array], Iteration] | None = None,
 ) -> Lease:
-    """`columns` are the run's problem, algorithm, options, budget and description."""
+    """`columns` are the run's problem, algorithm, options, budget and description.
+
+    A run with sources has their `inherited` episodes, and the update that it made from those.
+    """
     if name is not None:
         require_name(name)
     token = secrets.token_hex(16)
     data = codec.encode_arrays(state)
+    inheritance = inherited and codec.encode_arrays(inherited[0])
     created = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 
     def work(connection: sa.Connection) -> Lease:
@@ -60,6 +66,10 @@ def create_run(
         connection.execute(_runs.insert().values(**row, **columns))
         connection.execute(_owners.insert().values(run=run, seconds=0, **_claim(database, token)))
         put_arrays(connection, run, "state", data)
+        if inherited and inheritance:
+            put_arrays(connection, run, KEPT_AS, inheritance)
+            connection.execute(schema.iterations.insert(), {"run": run, **inherited[1]._asdict()})
+            add_batch(connection, run, Plan(0, None))
         for plan in plans:
             add_batch(connection, run, plan)
         return Lease(run, 1, token)

@@ -134,6 +134,22 @@ class RunReader:
         [(episodes, steps)] = self.database.rows(_TOTALS, _span(self.name, numbers))
         return episodes, int(steps or 0)
 
+    def played_by(self, policy: int) -> range:
+        """The episodes of one of a final check's policies, up to the first that is missing."""
+        from isac_dist.core.episodes import FIRST_CHECK
+
+        query = sa.select(sa.func.min(_episodes.episode), sa.func.max(_episodes.episode)).where(
+            _episodes.run == self.name, _episodes.episode >= FIRST_CHECK, _episodes.policy == policy
+        )
+        [(first, last)] = self.database.rows(query)
+        return range(0) if first is None else range(first, self.missing(range(first, last + 2))[0].start)
+
+    def metric_names(self) -> list[str]:
+        names = schema.metric_names.c
+        return sorted(
+            name for (name,) in self.database.rows(sa.select(names.name).where(names.run == self.name))
+        )
+
     def spent(self) -> tuple[int, int]:
         """The episodes and steps stored outside checks, whether or not an update has used them yet."""
         from isac_dist.core.episodes import FIRST_CHECK

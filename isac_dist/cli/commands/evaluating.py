@@ -6,10 +6,11 @@ import typer
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
-from isac_dist.cli.output import cell, print_json, stdout_to_stderr
+from isac_dist.cli.output import print_json, stdout_to_stderr
 from isac_dist.cli.parameters import option
 from isac_dist.cli.summary import print_answers
 from isac_dist.options.keywords import EvaluateOptions
+from isac_dist.reporting.wording import cell
 
 Names = Annotated[list[str], typer.Argument(help="One run, or several.", metavar="NAME...")]
 
@@ -28,9 +29,8 @@ def evaluate(
 
     with stdout_to_stderr():
         answers = isac.evaluate(names, parameters, **options)
-    print_answers(
-        answers, isac.open_run(names[0], store=options["store"]).record().description["costs"], as_json
-    )
+    costs = isac.open_run(names[0], store=options["store"]).record().description["costs"]
+    print_answers(answers, bool(options["minimize"] or (costs and not options["maximize"])), as_json)
 
 
 def report(

@@ -9,8 +9,9 @@ import typer
 
 import isac_dist as isac
 from isac_dist.cli import parameters as shared
-from isac_dist.cli.output import cell, print_json, print_table, stdout_to_stderr
+from isac_dist.cli.output import print_json, print_table, stdout_to_stderr
 from isac_dist.cli.parameters import option
+from isac_dist.reporting.wording import cell
 
 
 def reproduce(

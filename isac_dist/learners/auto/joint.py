@@ -11,14 +11,16 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
 from isac_dist.learners.auto.learner import AutoLearner
+from isac_dist.learners.auto.search.experience import Experience
+from isac_dist.learners.auto.search.landscape import Landscape
 from isac_dist.learners.auto.search.searcher import Searcher
 from isac_dist.learners.auto.search.state import VERSION, SearchState
 from isac_dist.learners.auto.settings import DEFAULTS, Settings
 from isac_dist.learners.auto.state import AutoState, label, restored, stored
 from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.offpolicy.surface.cube import Cube
-from isac_dist.offpolicy.surface.surrogate import Surrogate
-from isac_dist.offpolicy.surface.tries import Tries, outcomes_of
+from isac_dist.offpolicy.surface.surrogate import MAX_TRIES
+from isac_dist.offpolicy.surface.tries import Tries
 from isac_dist.offpolicy.window import Window
 from isac_dist.policies.adaptive import Adaptive
 
@@ -36,17 +38,23 @@ class JointLearner(Learner):
         assert isinstance(task.policy, Adaptive)
         self._family = task.policy
         self._options = task.options
-        self._objective = task.options.objective
         self._start, own = task.policy.split(task.policy.checked(task.options.initial, "initial"))
         options = replace(task.options, initial=own.tolist())
-        self._learner = AutoLearner(task._replace(options=options, policy=task.policy.inner), settings)
+        if inheritance := task.inheritance:
+            inheritance = inheritance._replace(
+                episodes=task.policy.as_inner(inheritance.episodes, inheritance.settings)
+            )
+        inner = task._replace(options=options, policy=task.policy.inner, inheritance=inheritance)
+        self._learner = AutoLearner(inner, settings)
         self._cube = Cube(task.policy.variables)
         self._searcher = Searcher(self._cube, self._start, settings)
         self._first_tries = settings.first_tries
         self._window: Window | None = None
 
     def init(self, episodes: int | None = None) -> State:
-        team = self._searcher.first_tries(self._first_tries, np.random.default_rng(self._options.seed))
+        team = self._searcher.first_tries(
+            self._start, self._first_tries, np.random.default_rng(self._options.seed)
+        )
         search = SearchState(self._start, team, np.zeros(0), self._start, 0)
         return _joined(self._learner.init(), search, np.zeros(0, np.int64))
 
@@ -57,29 +65,40 @@ class JointLearner(Learner):
         episodes = self._options.batch or min(max(episodes, len(pairs)), self._options.window or 1)
         return Plan(episodes, pairs[:episodes])
 
+    def inherit(self, state: State) -> tuple[State, Diagnostics]:
+        """The settings stay, since no episode has compared them under the new policy."""
+        of_policy, search = _parted(state)
+        of_policy, learned = self._learner.inherit(of_policy)
+        return _joined(of_policy, search, state["explorers"]), learned
+
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
         of_policy, search = _parted(state)
         search = search._replace(updates=search.updates + 1)
         rng = np.random.default_rng([self._options.seed, search.updates, 1])
         of_policy, learned = self._learner.step(of_policy, self._inner_window(window))
-        surrogate = Surrogate(
-            self._cube, self._tries(window, state["explorers"]), self._objective, search.shape
-        )
-        found = self._searcher.look(surrogate, search.parameters, None, 1, rng)
+        experience = Experience.of(None, window, self._options)
+        tries = self._compared(experience.tries, window, state["explorers"])
+        incumbent = self._cube.points(search.parameters)
+        landscape = Landscape.fitted(self._cube, tries, experience.measures, search.shape, incumbent)
+        found = self._searcher.look(landscape, search.parameters, rng)
         episodes, policies = self._team(of_policy)
         best = self._cube.parameters(found.candidates[0])
-        others = self._searcher.next_tries(found, int(np.clip(episodes // len(policies), *_TRIES)))
+        others, _ = self._searcher.next_tries(
+            landscape, found, int(np.clip(episodes // len(policies), *_TRIES))
+        )
         # The policy is to be best at the best settings, so it always plays there.
         team = np.vstack([best, others[(others != best).any(axis=1)]])[: len(others)]
-        search = search._replace(parameters=best, team=team, shape=surrogate.shape)
-        search, settled = self._searcher.review(search, surrogate, found, window, rng)
+        search = search._replace(parameters=best, team=team, shape=landscape.shapes)
+        search, settled = self._searcher.review(search, landscape, found, window, rng)
         # The two are reviewed at the same times. The verdict that claims less stands.
         verdicts = [learned.finished, settled]
         finished = (
             min(map(str, verdicts), key=lambda text: text.startswith("converged")) if all(verdicts) else None
         )
         explorers = np.append(state["explorers"], label(AutoState.of(of_policy).explorer))
-        return _joined(of_policy, search, explorers), Diagnostics(found.estimate, finished=finished)
+        return _joined(of_policy, search, explorers), Diagnostics(
+            found.estimate, details=found.details, finished=finished
+        )
 
     def _team(self, of_policy: State) -> tuple[int, Array]:
         """The policy learner's batch, with the incumbent if it would otherwise only explore."""
@@ -105,17 +124,13 @@ class JointLearner(Learner):
         self._window.extend(inner, dict(zip(versions.tolist(), policies, strict=True)))
         return self._window
 
-    def _tries(self, window: Window, explorers: Array) -> Tries:
+    def _compared(self, tries: Tries, window: Window, explorers: Array) -> Tries:
         """The later half, since the policy improves. Tries of one policy count as sharing a luck."""
-        episodes = window.episodes
-        outcomes = window.cached(
-            "outcomes", lambda part: outcomes_of(part, self._objective, self._options.gamma)
-        )
-        tries = Tries.of(episodes.policies, episodes.streams, outcomes, window.parameters)
-        labels = np.array([label(self._family.split(parameters)[1]) for parameters in tries.parameters])
+        versions = window.episodes.policies[tries.firsts].tolist()
+        labels = np.array([label(self._family.split(window.parameters[version])[1]) for version in versions])
         rows = np.flatnonzero(~np.isin(labels, explorers))
         rows = rows[len(rows) // 2 :] if len(rows) > 2 * self._first_tries else np.arange(len(labels))
-        return tries._replace(lucks=labels).part(rows)
+        return tries._replace(lucks=labels).part(rows[-MAX_TRIES:])
 
 
 def _joined(of_policy: State, search: SearchState, explorers: Array) -> State:

@@ -8,21 +8,18 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Plan
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
+from isac_dist.core.measures import Totals
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto import stopping, trials
 from isac_dist.learners.auto.actor.base import Improvement
-from isac_dist.learners.auto.actor.fitting import Fitter
-from isac_dist.learners.auto.actor.listing import ListingActor
-from isac_dist.learners.auto.actor.searching import SearchingActor
-from isac_dist.learners.auto.critics.base import Critic
-from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
 from isac_dist.learners.auto.critics.counted import CountedCritic
-from isac_dist.learners.auto.endings import foresight_of, with_time_limits
+from isac_dist.learners.auto.feasibility import Feasibility
+from isac_dist.learners.auto.improver import Improver
+from isac_dist.learners.auto.offline import Rehearsal
+from isac_dist.learners.auto.pricing import payments
 from isac_dist.learners.auto.returns import RealReturns
-from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS, Settings
 from isac_dist.learners.auto.state import AutoState, label
-from isac_dist.learners.auto.transitions import DistinctSteps
 from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
@@ -32,13 +29,14 @@ from isac_dist.policies.catalogue import richest_policy
 
 
 class AutoLearner(Learner):
-    OPTIONS = frozenset({"initial", "width", "fresh"})
+    OPTIONS = frozenset({"initial", "width", "fresh", "constraints", "baseline", "source"})
 
     def __init__(self, task: Task, settings: Settings = DEFAULTS) -> None:
         self._options = task.options
         self._policy = task.policy
-        self._states_ends = task.states_ends
-        self._objective = task.options.objective
+        self._task = task
+        self._inheritance = task.inheritance
+        self._improver = Improver(task, settings)
         self._settings = settings
         self._initial = task.policy.checked(task.options.initial, "initial")
         if (width := task.policy.action_space.width) > settings.action_width:
@@ -64,23 +62,44 @@ class AutoLearner(Learner):
         episodes = batch_size(self._options, own.wanted)
         return Plan(episodes, own.team[:episodes])
 
+    def inherit(self, state: State) -> tuple[State, Diagnostics]:
+        """The first batch then plays the result beside the start, which can win its place back."""
+        inheritance = self._task.taught_by
+        assert inheritance
+        own = Rehearsal(self._task, inheritance.episodes, self._settings)(AutoState.of(state))
+        team = np.array([own.parameters, self._initial, own.explorer])
+        return own._replace(team=team, mark=own.parameters, updates=1).stored(), Diagnostics()
+
     def step(self, state: State, window: Window) -> tuple[State, Diagnostics]:
         settings = self._settings
+        options = self._options
         own = AutoState.of(state)
         episodes = window.episodes
-        rng = np.random.default_rng([self._options.seed, own.updates])
-        real = RealReturns(window, self._initial, self._options.gamma, settings)
-        if self._objective and not self._objective.is_linear:
-            real = real.around(own.parameters, self._objective)
+        rng = np.random.default_rng([options.seed, own.updates])
+        totals = Totals.of(episodes, options.gamma)
+        real = RealReturns(window, self._initial, options.gamma, settings)
+        if (objective := totals.objective(options.objective)).formula:
+            real = real.around(own.parameters, objective)
         is_new = episodes.numbers >= own.episodes
         versions = np.unique(episodes.policies[is_new])
         played = list({label(p): p for p in map(window.parameters.__getitem__, versions.tolist())}.values())
 
         weights = real.record(own.parameters).weights
         length = float(weights @ episodes.lengths)
-        critic, found = self._improve(own, real.episodes, weights, rng)
+        known = self._with_inherited(episodes, own.updates)
+        weights = np.pad(weights, (len(known) - len(episodes), 0))
+        paid, _ = payments(known, options, weights)
+        if options.constraints:
+            own = own.with_prices(own.prices.scaled(known, paid))
+        critic, found = self._improver(own, known, own.prices.rewards(paid), weights, rng)
+        if options.watched or (self._inheritance and not self._inheritance.is_same.all()):
+            found = found._replace(exact_value=None)  # Its rewards are not the real ones.
         luck = found.noise**2 * length
-        own = trials.judge(own, played, real, luck, settings)
+        slacks = [totals.measure(constraint.slack) for constraint in options.conditions]
+        feasibility = Feasibility(real, slacks, luck, settings) if slacks else None
+        own = (
+            feasibility.judge(own, played) if feasibility else trials.judge(own, played, real, luck, settings)
+        )
         judged = own.parameters
         growth = settings.exact_growth if found.exact_value else settings.growth
         own = own._replace(
@@ -93,11 +112,10 @@ class AutoLearner(Learner):
         proposal = self._policy.sharpened(found.greedy, settings.sharpness)
         if found.exact_value:
             own = own._replace(parameters=max(own.parameters, proposal, key=found.exact_value))
-        own = self._next_team(own, proposal, found, real, rng)
-        finished = None
-        if stopping.is_due(window, own.mark_episodes, settings):
-            regrets = self._regrets(own, proposal, found, length)
-            own, finished = stopping.review(own, real, regrets, luck, settings)
+        if feasibility:
+            own = self._constrained_team(own, proposal, feasibility.rival(own.parameters, played))
+        else:
+            own = self._next_team(own, proposal, found, real, rng)
 
         def value(log_weights: Array) -> float:
             return importance.weighted(log_weights, real.returns).value
@@ -106,33 +124,26 @@ class AutoLearner(Learner):
         shown = details(window, weighted, own.parameters, proposal - own.parameters, value, own.updates)
         shown["critic"] = "counted" if isinstance(critic, CountedCritic) else "smooth"
         shown["failures"] = int(own.failures.sum())
+        shown |= {"feasible": not feasibility.shortfall(own.parameters, 0)} if feasibility else {}
+        finished = None
+        if stopping.is_due(window, own.mark_episodes, settings):
+            regrets = self._regrets(own, proposal, found, length)
+            if feasibility:  # Slack that is left over could have been sold at its price.
+                regrets = regrets._replace(mark=regrets.mark + own.amounts @ feasibility.spare(own.mark))
+            own, finished = stopping.review(own, real, regrets, luck, settings)
+            finished = finished if shown.get("feasible", True) else finished and stopping.INFEASIBLE
         return own.stored(), Diagnostics(
             real.estimate(judged), details=shown, finished=finished, judged=judged
         )
 
-    def _improve(
-        self, state: AutoState, episodes: Episodes, weights: Array, rng: np.random.Generator
-    ) -> tuple[Critic, Improvement]:
-        """`weights` are the incumbent's."""
-        settings = self._settings
-        policy = self._policy
-        if not self._states_ends:
-            episodes = with_time_limits(episodes, settings)
-        foresight = foresight_of(episodes, weights, self._options.gamma, settings)
-        own_steps, _ = episodes.steps_of(np.flatnonzero(weights >= weights.mean() / 2))
-        largest = np.abs(episodes.observations[own_steps]).max(axis=0) * ~policy.observation_space.categorical
-        steps = DistinctSteps.of(episodes).within(settings.runaway * largest.astype(float))
-        bounds = useful_bounds(steps.sample(settings.subsample, rng), policy.action_space, settings)
-        steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
-        spaces = policy.observation_space, policy.action_space
-        critic = choose_critic(steps, episodes.first_observations, *spaces, foresight, settings, rng)
-        fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
-        actor = (
-            ListingActor(policy, critic, fitter, settings)
-            if are_listed(policy.action_space, settings)
-            else SearchingActor(policy, critic, fitter, self._initial, steps.actions, bounds, settings, rng)
-        )
-        return critic, actor.improve(state.greedy, state.explorer)
+    def _with_inherited(self, episodes: Episodes, updates: int) -> Episodes:
+        """Of those from another simulator, each update keeps half as many, as the run's own take over."""
+        if not (inheritance := self._inheritance):
+            return episodes
+        foreign = np.flatnonzero(~inheritance.is_same)
+        is_kept = inheritance.is_same.copy()
+        is_kept[foreign[len(foreign) - (len(foreign) >> min(updates, 62)) :]] = True
+        return Episodes.join([inheritance.chosen(is_kept).episodes, episodes]) if is_kept.any() else episodes
 
     def _regrets(
         self, state: AutoState, proposal: Array, found: Improvement, length: float
@@ -163,6 +174,14 @@ class AutoLearner(Learner):
         )
         rival = real.climb(incumbent, rng) if state.failures.any() else None
         return self._with_team(state, proposal if differs else None, rival)
+
+    def _constrained_team(self, state: AutoState, proposal: Array, rival: Array | None) -> AutoState:
+        """A margin narrows only with a policy's own episodes, so the explorer has just a quarter."""
+        state = self._with_team(state, proposal, None)
+        if batch_size(self._options, state.wanted) == 1:
+            return state
+        third = state.parameters if rival is None else rival
+        return state._replace(team=np.array([proposal, state.explorer, third, proposal]))
 
     def _with_team(self, state: AutoState, proposal: Array | None, rival: Array | None) -> AutoState:
         """In a batch too small for all of them, the rival waits. In a batch of one, the others take turns."""

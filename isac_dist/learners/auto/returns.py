@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from isac_dist.core.arrays import Array, run_sums, typical
 from isac_dist.core.errors import IsacError
-from isac_dist.core.objective import Objective
+from isac_dist.core.measures import Measure
 from isac_dist.learners.auto.actor.fitting import maximise, natural_scale
 from isac_dist.learners.auto.critics.encoding import telling_columns
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
@@ -52,11 +52,10 @@ class Lead(NamedTuple):
 
 
 class RealReturns:
-    """`start` is the run's first policy. `episodes` are the window's, with the rewards of the `returns`."""
+    """`start` is the run's first policy."""
 
     def __init__(self, window: Window, start: Array, gamma: float, settings: Settings) -> None:
         self.start = start
-        self.episodes = window.episodes
         self.returns = window.cached("returns", lambda part: part.returns(gamma).clip(-LARGEST, LARGEST))
         self._window = window
         self._gamma = gamma
@@ -64,26 +63,25 @@ class RealReturns:
         self._records: dict[bytes, Record] = {}
         self._bend: Callable[[Array], float] | None = None
 
-    def around(self, incumbent: Array, objective: Objective) -> RealReturns:
-        """For an objective that is not linear: with the rewards of its tangent at the incumbent's means."""
-        totals = objective.totals(self.episodes, self._gamma)
-        means = self.record(incumbent).weights @ totals
-        if not np.isfinite(objective.value(means)):  # It has yet to sell anything, say.
-            means = totals.mean(axis=0)
-        if not np.isfinite(objective.value(means)):
-            raise IsacError(f"the objective {objective.text!r} is not a number in the episodes so far")
+    def around(self, incumbent: Array, objective: Measure) -> RealReturns:
+        """For an objective that is not linear: with the returns of its tangent at the incumbent."""
+        returns = objective.samples(objective.tangent(self.record(incumbent).weights))
+        if not np.isfinite(returns).all():  # It has yet to sell anything, say.
+            returns = objective.samples(objective.tangent())
+        if not np.isfinite(returns).all():
+            raise IsacError("the objective is not a number in the episodes so far")
 
         def bend(weights: Array) -> float:
             """What the tangent misses of the objective."""
-            own = weights @ totals
-            missed = objective.value(own) - objective.value(means) - objective.slopes(means) @ (own - means)
+            tangent = objective.tangent(weights)
+            assert tangent
+            missed = tangent.value + weights @ (objective.plain - returns)
             return float(missed) if np.isfinite(missed) else -LARGEST
 
-        tangent = RealReturns(self._window, self.start, self._gamma, self._settings)
-        tangent.episodes = objective.linearised(self.episodes, means)
-        tangent.returns = tangent.episodes.returns(self._gamma)
-        tangent._bend = bend
-        return tangent
+        real = RealReturns(self._window, self.start, self._gamma, self._settings)
+        real.returns = returns
+        real._bend = bend
+        return real
 
     def estimate(self, parameters: Array) -> Answer | None:
         """For the history, if the stored rewards do not give it."""
@@ -98,7 +96,9 @@ class RealReturns:
 
     @functools.cached_property
     def _levelled(self) -> Array:
-        return self.returns - _luck_of_starts(self.episodes.first_observations, self.returns, self._settings)
+        return self.returns - _luck_of_starts(
+            self._window.episodes.first_observations, self.returns, self._settings
+        )
 
     def record(self, parameters: Array) -> Record:
         key = parameters.tobytes()

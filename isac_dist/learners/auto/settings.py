@@ -134,12 +134,27 @@ class Settings:
 
     More would compare better, and average over less luck. A larger batch plays each try several times.
     """
+    level_sharing: int = 4
+    """The same under a constraint or a tail, whose level only many different lucks can show."""
     leaders: int = 4
     """The best tries so far, which are candidates again."""
+    edges: tuple[float, float, float] = (0.1, 0.5, 0.01)
+    """Within the first share of a range's end, a try keeps the second share of the leaders' distance from it.
+
+    Once that is less than the third, it may go all the way.
+    """
+    recalled: int = 60
+    """The newest tries, among which those are sought."""
     near_candidates: int = 80
     search_sweeps: int = 8
     wariness: float = 1.0
     """The standard errors by which new settings must beat those that are handed over."""
+    margin: float = 1.8
+    """The standard errors by which what is handed over must meet each constraint."""
+    reachable: float = 0.6
+    """A search asks for at most this share of the widest margin that it has seen. Or it would ignore cost."""
+    lenience: float = 0.004
+    """The share of a missed constraint's penalty that counts in choosing tries, which may cross its edge."""
     rule_anchors: int = 100
     """Of the critic that values a rule. It is asked about hundreds of settings, so it is small."""
     markdown: float = 1.0
@@ -152,6 +167,18 @@ class Settings:
     search_tolerance: float = 0.01
     """The expected regret at which it has converged, as a share of the gain over the start."""
 
+    # A learned policy under constraints.
+    strides: tuple[float, float] = (0.03, 1.0)
+    """The least and the most by which an update moves the logarithm of a constraint's price."""
+    striding: tuple[float, float] = (0.5, 1.2)
+    """What a stride is multiplied by when the price turns, and when it does not. Both are Rprop's."""
+    halvings: int = 14
+    """Of the way from the incumbent to a better policy that misses a constraint."""
+
+    # Learning from sources alone.
+    rehearsals: int = 3
+    """Updates on inherited steps. Under constraints it takes four times as many, to find their prices."""
+
     # Stopping.
     review_growth: float = 1.5
     tolerance: float = 0.005
@@ -162,6 +189,8 @@ class Settings:
     """The same share, of what the critic sees beyond the best policy that could be fitted."""
     least_episodes: int = 150
     """A fifth more are then the 30 that a reliable final check needs."""
+    least_tries: int = 200
+    """The same for a search, whose check also plays the baseline: 20 episodes of each."""
     precision: float = 0.03
     """It waits until the critic expects that check's margin to be this share of the value, or of the gain.
 

@@ -8,9 +8,12 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.errors import IsacError
+from isac_dist.learners.auto.pricing import Prices
 from isac_dist.learners.base import State
 
-VERSION = 2
+VERSION = 3
+
+_NONE = np.zeros(0)
 
 
 class AutoState(NamedTuple):
@@ -42,6 +45,9 @@ class AutoState(NamedTuple):
     """The least that a review has found its mark to lose."""
     best_bound: float = -np.inf
     """The highest lower bound on an incumbent's value at any review since the window began to slide."""
+    amounts: Array = _NONE
+    strides: Array = _NONE
+    """These two are the `prices` of any constraints."""
 
     @classmethod
     def starting(cls, parameters: Array) -> AutoState:
@@ -55,6 +61,13 @@ class AutoState(NamedTuple):
             return restored(cls, stored, VERSION)
         state = cls.starting(stored["parameters"])
         return state._replace(episodes=int(stored["episodes"]), updates=int(stored["updates"]))
+
+    @property
+    def prices(self) -> Prices:
+        return Prices(self.amounts, self.strides)
+
+    def with_prices(self, prices: Prices) -> AutoState:
+        return self._replace(**prices._asdict())
 
     def stored(self) -> State:
         return stored(self, VERSION)

@@ -15,6 +15,7 @@ LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already abo
 
 CONVERGED = "converged: more simulation would not pay, as three reviews in a row found next to no gain"
 NOTHING_TO_LEARN = "stuck: nearly every episode earned the same, so there is nothing to learn from"
+INFEASIBLE = "stuck: nothing feasible was found; the result is what came nearest to the constraints"
 
 
 class Regrets(NamedTuple):
@@ -47,7 +48,8 @@ def review(
     regret = max(regrets.mark, 0.0)
     record = real.record(state.parameters)
     progress = min(record.mean - real.record(real.start).mean, regrets.start)
-    scale = max(progress, LEAST_SCALE * np.sqrt(record.variance))
+    # Under constraints the start may have earned more, by missing them.
+    scale = max(progress, LEAST_SCALE * np.sqrt(record.variance), abs(record.mean) * bool(len(state.amounts)))
     tolerance = settings.tolerance * scale
     lead = real.lead(state.parameters, state.mark, luck)
     bound = record.mean - _CLEAR * np.sqrt(record.variance / record.episodes)

@@ -1,5 +1,7 @@
 """The varied numbers as points of the unit cube."""
 
+import copy
+
 import numpy as np
 
 from isac_dist.core.arrays import Array
@@ -21,6 +23,14 @@ class Cube:
         self.owners = np.repeat(np.arange(self.size), widths)
         """The number that each column of `features` describes."""
         self._levels = np.concatenate([np.arange(width) for width in widths])
+        self._box = np.zeros(self.size), np.ones(self.size)
+
+    def within(self, low: Array, high: Array) -> Cube:
+        """The same, but snapping into these corners, which are widened to whole numbers."""
+        cube = copy.copy(self)
+        outward = np.floor(low * self._span) / self._span, np.ceil(high * self._span) / self._span
+        cube._box = np.where(self._whole, outward[0], low), np.where(self._whole, outward[1], high)
+        return cube
 
     def points(self, parameters: Array) -> Array:
         return np.asarray((parameters[..., : self.size] - self._low) / self._span)
@@ -31,7 +41,7 @@ class Cube:
         return np.asarray(np.where(self._whole, np.rint(numbers) + 0.0, numbers))  # Never −0.
 
     def snapped(self, points: Array) -> Array:
-        return self.points(self.parameters(points))
+        return self.points(self.parameters(np.clip(points, *self._box)))
 
     def uniform(self, count: int, rng: np.random.Generator) -> Array:
         """A whole number's ends are as likely as its other values."""

@@ -5,6 +5,7 @@
 The first three terms are the value. q is a parabola in each varied number, which takes few tries even if the
 numbers are many. A luck shifts all its returns by c, and bends them by h. g and h have one Matérn kernel,
 with a length for each number. A mean of n episodes has 1/n of the last three variances.
+Returns on another simulator have a level of their own, and drift from the value by terms like q and g.
 Libraries of Gaussian processes have no such kernel, or need PyTorch, so this is written on SciPy.
 """
 
@@ -16,22 +17,23 @@ from scipy import linalg, optimize
 from scipy.spatial.distance import cdist
 
 from isac_dist.core.arrays import Array
-from isac_dist.core.objective import Objective
+from isac_dist.core.measures import Measure
 from isac_dist.offpolicy.surface.cube import Cube
+from isac_dist.offpolicy.surface.outcomes import local_outcomes, rough_outcomes
 from isac_dist.offpolicy.surface.tries import Tries
 
 MAX_TRIES = 300
-"""Only the newest are used, which bounds the time. Later tries are larger, and hold nearly all episodes."""
+"""For one surrogate, which bounds the time. Later tries are larger, and hold nearly all episodes."""
 
 Forecast = Callable[[Array], Array]
 """From points to another estimate of their values, such as a critic's."""
 
-# Normal priors on the logarithms of the deviations of g, c, h, the noise, the misfit and q, in units of the
-# returns' spread. They are wide: a few tries overrule them. That of h is relative to g's, and that of the
-# misfit to a try's shortfall from the best. Those two have ceilings, or they could explain any return away.
-_PRIOR_MEANS = np.array([0.5, 0.0, -2.0, -2.0, -2.5, -0.5])
-_PRIOR_DEVIATIONS = np.array([1.5, 2.0, 1.0, 2.0, 1.0, 1.5])
-_HIGHEST = np.log([np.inf, np.inf, 1.0, np.inf, 0.2, np.inf])
+# Normal priors on the logarithms of the deviations of g, c, h, the noise, the misfit, the drift and q, in
+# units of the returns' spread. They are wide: a few tries overrule them. That of h is relative to g's, and
+# that of the misfit to a try's shortfall. Those two have ceilings, or they could explain any return away.
+_PRIOR_MEANS = np.array([0.5, 0.0, -2.0, -2.0, -2.5, -0.7, -0.5])
+_PRIOR_DEVIATIONS = np.array([1.5, 2.0, 1.0, 2.0, 1.0, 1.0, 1.5])
+_HIGHEST = np.log([np.inf, np.inf, 1.0, np.inf, 0.2, np.inf, np.inf])
 _PARTS = len(_PRIOR_MEANS)
 _ROOM = 7.0  # How far any logarithm may stray from its prior, which keeps the covariance well conditioned.
 _LENGTH = 0.5  # Times the root of the dimension, since distances grow so (Hvarfner and others, 2024).
@@ -53,40 +55,68 @@ class Belief(NamedTuple):
     """[values, tries]."""
     of_tries: Array
 
+    @property
+    def deviations(self) -> Array:
+        return np.asarray(np.sqrt(np.diag(self.covariance).clip(0)))
+
+    @property
+    def shifts(self) -> Array:
+        """[values, tries]: how far a try that is one deviation above its mean would move each value."""
+        return np.asarray(self.cross / np.sqrt(np.diag(self.of_tries).clip(1e-300)))
+
+    def after(self, place: int) -> Belief:
+        """Once that try has been played, and has come out as expected."""
+        variance = max(self.of_tries[place, place], 1e-300)
+        of_values, of_tries = self.cross[:, place], self.of_tries[place]
+        return Belief(
+            self.means,
+            self.covariance - np.outer(of_values, of_values / variance),
+            self.cross - np.outer(of_values, of_tries / variance),
+            self.of_tries - np.outer(of_tries, of_tries / variance),
+        )
+
 
 class Surrogate:
-    """`shape` holds the logarithms of the deviations and then of the lengths. It is where fitting starts."""
+    """`shape` holds the logarithms of the deviations and then of the lengths. It is where fitting starts.
+
+    It is most exact for values like that of the point `focus`, or else like the best.
+    """
 
     def __init__(
         self,
         cube: Cube,
         tries: Tries,
-        objective: Objective | None,
+        measure: Measure,
         shape: Array | None = None,
         forecast: Forecast | None = None,
+        focus: Array | None = None,
     ) -> None:
         self._cube = cube
-        self._tries = tries = tries.part(slice(-MAX_TRIES, None))
+        self._tries = tries
+        self._focus = focus
         self.points = cube.points(tries.parameters)
         self._features = cube.features(self.points)
         self._middle = np.median(self._features, axis=0)
         self._shared = (tries.lucks[:, None] == tries.lucks) / np.sqrt(np.outer(tries.counts, tries.counts))
         self._parabolas = self._alike(self.points, self.points)
+        # Until the present simulator has played, the other is all that there is to go by.
+        is_foreign = tries.is_foreign & ~tries.is_foreign.all()
+        self._foreign = np.outer(is_foreign, is_foreign)
         self._forecast = forecast or (lambda points: np.zeros(len(points)))
         self._prior = np.append(_PRIOR_MEANS, np.full(cube.size, np.log(_LENGTH * np.sqrt(cube.size))))
         self._highest = np.append(_HIGHEST, np.full(cube.size, np.inf))
-        self.shape = self._prior if shape is None or not len(shape) else shape
-        returns, totals = tries.outcomes[:, 0], tries.outcomes[:, 1:]
-        if objective and not objective.is_linear:
-            # The objective of one try's totals is biased, so its tangent is taken at their smoothed values.
-            self._fit(returns + tangent(objective, totals, np.median(totals, axis=0)))
-            returns = returns + tangent(objective, totals, self._smoothed(totals))
-        self._fit(returns)
+        self.shape = shape if shape is not None and len(shape) == len(self._prior) else self._prior
+        self._fit(rough_outcomes(tries, measure))
+        if measure.formula:
+            distances = self._solve(self.shape)[0][
+                np.abs(self._shortfalls).argmin() if focus is None else self._nearest_to_focus()
+            ]
+            self._fit(local_outcomes(tries, measure, self._smoothed, distances))
 
     @property
     def noise(self) -> float:
         """The deviation of one episode's return, near the best settings."""
-        return float(self._scale * np.sqrt(self._variances[1:4].sum()))
+        return float(self.scale * np.sqrt(self._variances[1:4].sum()))
 
     def means(self, points: Array, against: Array | None = None, caution: float = 0.0) -> Array:
         """Less `caution` deviations of each one's difference from the point `against`."""
@@ -101,12 +131,22 @@ class Surrogate:
         terms = self._terms(points)
         apart += self._variances[-1] * np.sum((terms - terms[0]) ** 2, axis=1)
         variances = apart + (_TRUST_DOUBT * (forecasts - forecasts[0])) ** 2 - np.sum(explained**2, axis=0)
-        doubts: Array = self._scale * np.sqrt(variances.clip(0))
+        doubts: Array = self.scale * np.sqrt(variances.clip(0))
         return np.asarray(self._mean(forecasts, known) - caution * doubts)[1:]
+
+    def bounds(self, points: Array, caution: float) -> Array:
+        """The means, less `caution` of their own deviations."""
+        forecasts = self._forecasts(points)
+        known = self._to_tries(points, forecasts)
+        explained = linalg.solve_triangular(self._factor, known.T, lower=True)
+        prior = _LEVEL_VARIANCE + (_TRUST_DOUBT * forecasts) ** 2 + self._variances[0]
+        prior += self._variances[-1] * np.sum(self._terms(points) ** 2, axis=1)
+        doubts = self.scale * np.sqrt((prior - np.sum(explained**2, axis=0)).clip(0))
+        return np.asarray(self._mean(forecasts, known) - caution * doubts)
 
     def belief(self, points: Array, luck: Array | None = None, count: int = 1) -> Belief:
         """The new tries would have `count` episodes each, all on this `luck`."""
-        of_value, of_shift, of_bend, of_noise, of_misfit, of_parabolas = self._variances
+        of_value, of_shift, of_bend, of_noise, of_misfit, _, of_parabolas = self._variances
         forecasts = self._forecasts(points)
         known = self._to_tries(points, forecasts)
         means = self._mean(forecasts, known)
@@ -118,10 +158,10 @@ class Surrogate:
         values, tries = (
             linalg.solve_triangular(self._factor, k.T, lower=True) for k in (known, known + shared)
         )
-        noise = of_noise / count + of_misfit * ((means.max() - means) / self._scale) ** 2 + _JITTER
+        noise = of_noise / count + of_misfit * ((self._reference(means) - means) / self.scale) ** 2 + _JITTER
         own = (of_shift + of_bend * near) / count + np.diag(noise)
         covariances = prior - values.T @ values, prior - values.T @ tries, prior + own - tries.T @ tries
-        return Belief(means, *(self._scale**2 * covariance for covariance in covariances))
+        return Belief(means, *(self.scale**2 * covariance for covariance in covariances))
 
     def _fit(self, returns: Array) -> None:
         """Settings far from the best are fitted only roughly, or their size would set every scale."""
@@ -132,13 +172,14 @@ class Surrogate:
         self._centre = np.median(returns)
         gaps = np.abs(returns - self._centre)
         self.is_flat = not gaps.any()
-        self._scale = np.quantile(gaps, 0.75) or gaps.max() or 1.0
+        self.scale = np.quantile(gaps, 0.75) or gaps.max() or 1.0
         raw = self._forecast(self.points)
         self._forecast_centre = np.median(raw)
-        self._own_forecasts = (raw - self._forecast_centre) / self._scale
-        standard = (returns - self._centre) / self._scale
+        self._own_forecasts = (raw - self._forecast_centre) / self.scale
+        standard = (returns - self._centre) / self.scale
         self._targets = standard - _TRUST * self._own_forecasts
-        self._shortfalls = standard.max() - standard
+        nearest = self._nearest_to_focus()
+        self._shortfalls = (standard.max() if nearest is None else standard[nearest]) - standard
         self._reweigh(self.shape)
         bounds = optimize.Bounds(self._prior - _ROOM, np.minimum(self._prior + _ROOM, self._highest))
         options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
@@ -150,7 +191,13 @@ class Surrogate:
     def _reweigh(self, shape: Array) -> None:
         self._solve(shape)
         values = self._mean(self._own_forecasts, self._to_tries(self.points, self._own_forecasts))
-        self._shortfalls = (values.max() - values) / self._scale
+        self._shortfalls = (self._reference(values) - values) / self.scale
+
+    def _reference(self, values: Array) -> float:
+        return float(values.max() if self._focus is None else self.means(self._focus[None])[0])
+
+    def _nearest_to_focus(self) -> int | None:
+        return None if self._focus is None else int(cdist(self._focus[None], self.points).argmin())
 
     def _solve(self, shape: Array) -> tuple[Array, list[Array]]:
         """Adopt this shape. Returns the tries' distances, and the covariance that each deviation adds."""
@@ -167,10 +214,13 @@ class Surrogate:
             self._shared * near,
             np.diag(1 / self._tries.counts),
             np.diag(self._shortfalls**2),
+            self._foreign * (near + self._parabolas),
             self._parabolas,
         )
         parts = [variance * unit for variance, unit in zip(self._variances, units, strict=True)]
-        covariance = sum(parts, _fixed(self._own_forecasts, self._own_forecasts))
+        covariance = sum(
+            parts, _fixed(self._own_forecasts, self._own_forecasts) + _LEVEL_VARIANCE * self._foreign
+        )
         covariance[np.diag_indices(len(near))] *= 1 + _JITTER
         self._factor = linalg.cholesky(covariance, lower=True)
         self._weights = linalg.cho_solve((self._factor, True), self._targets)
@@ -181,7 +231,8 @@ class Surrogate:
         distances, parts = self._solve(shape)
         inverse = linalg.cho_solve((self._factor, True), np.eye(len(distances)))
         pull = (inverse - np.outer(self._weights, self._weights)) / 2
-        bends = pull * (self._variances[0] + self._variances[2] * self._shared) * _matern_slope(distances)
+        sizes = self._variances[0] + self._variances[2] * self._shared + self._variances[5] * self._foreign
+        bends = pull * sizes * _matern_slope(distances)
         scaled = self._features / self._lengths
         by_feature = 2 * (bends.sum(axis=1) @ scaled**2 - np.sum(scaled * (bends @ scaled), axis=0))
         gradient = np.append(
@@ -201,7 +252,7 @@ class Surrogate:
         return np.asarray(centre + self._to_tries(self.points, self._own_forecasts) @ weights)
 
     def _forecasts(self, points: Array) -> Array:
-        return np.asarray((self._forecast(points) - self._forecast_centre) / self._scale)
+        return np.asarray((self._forecast(points) - self._forecast_centre) / self.scale)
 
     def _kernel(self, points: Array, others: Array) -> Array:
         return _matern(cdist(*(self._cube.features(rows) / self._lengths for rows in (points, others))))
@@ -223,18 +274,12 @@ class Surrogate:
         return np.asarray(_fixed(forecasts, self._own_forecasts) + near + alike)
 
     def _mean(self, forecasts: Array, known: Array) -> Array:
-        return np.asarray(self._centre + self._scale * (_TRUST * forecasts + known @ self._weights))
+        return np.asarray(self._centre + self.scale * (_TRUST * forecasts + known @ self._weights))
 
 
 def _fixed(forecasts: Array, others: Array) -> Array:
     """The covariance that comes of not knowing the level, or β."""
     return np.asarray(_LEVEL_VARIANCE + _TRUST_DOUBT**2 * np.outer(forecasts, others))
-
-
-def tangent(objective: Objective, totals: Array, means: Array) -> Array:
-    """The objective at the means, and what each row of totals adds to that, to first order."""
-    with np.errstate(all="ignore"):
-        return np.asarray(objective.value(means) + np.sum(objective.slopes(means) * (totals - means), axis=1))
 
 
 def _matern(distances: Array) -> Array:

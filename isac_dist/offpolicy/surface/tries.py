@@ -1,46 +1,65 @@
-"""Episodes, averaged over each stretch that was played at one setting."""
+"""Episodes, grouped into the stretches that were played at one setting."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from isac_dist.core.arrays import Array, row_keys, run_sums
-from isac_dist.core.episodes import Episodes
-from isac_dist.core.objective import Objective
-
-
-def outcomes_of(episodes: Episodes, objective: Objective | None, gamma: float) -> Array:
-    """A row an episode: its return, then the totals of the metrics of an objective that is not linear."""
-    totals = [objective.totals(episodes, gamma)] if objective and not objective.is_linear else []
-    return np.column_stack([episodes.returns(gamma), *totals])
+from isac_dist.core.arrays import Array, offsets_of, row_keys, run_sums
+from isac_dist.core.inheritance import Inheritance
 
 
 class Tries(NamedTuple):
-    """A row for each policy version, oldest first."""
+    """A row for each, oldest first. They point into a table with a row for each episode."""
 
     parameters: Array
-    outcomes: Array
-    """The mean of `outcomes_of` its episodes."""
+    firsts: Array
     counts: Array
     lucks: Array
     """Equal for rows that played on the same random numbers."""
+    is_foreign: Array
+    """Whether it was played on another simulator."""
 
     @classmethod
-    def of(cls, versions: Array, streams: Array, outcomes: Array, parameters: Mapping[int, Array]) -> Tries:
-        """The first three have a row an episode."""
-        firsts = np.flatnonzero(np.diff(versions, prepend=-1))
-        offsets = np.append(firsts, len(versions))
-        counts = np.diff(offsets)
-        return cls(
-            np.array([parameters[version] for version in versions[firsts].tolist()]),
-            run_sums(outcomes, offsets) / counts[:, None],
-            counts,
-            luck_of(streams[firsts], counts),
-        )
+    def of(cls, versions: Array, streams: Array, parameters: Array) -> Tries:
+        """From a row for each episode."""
+        firsts = np.flatnonzero(np.append(True, versions[1:] != versions[:-1])[: len(versions)])
+        counts = np.diff(firsts, append=len(versions))
+        lucks = luck_of(streams[firsts], counts)
+        return cls(parameters[firsts], firsts, counts, lucks, np.zeros(len(firsts), bool))
+
+    @classmethod
+    def inherited(cls, inheritance: Inheritance) -> Tries:
+        episodes = inheritance.episodes
+        tries = cls.of(episodes.policies, episodes.streams, inheritance.settings)
+        tries = tries._replace(is_foreign=~inheritance.is_same[tries.firsts])
+        return tries.part(inheritance.is_placed[tries.firsts])
+
+    @classmethod
+    def join(cls, parts: Sequence[Tries], episodes: Sequence[int]) -> Tries:
+        """For tables of so many episodes, one below another."""
+        offsets = offsets_of(np.array(episodes))
+        moved = [part._replace(firsts=part.firsts + offsets[place]) for place, part in enumerate(parts)]
+        return cls(*map(np.concatenate, zip(*moved, strict=True)))
 
     def part(self, rows: slice | Array) -> Tries:
         return Tries(*(column[rows] for column in self))
+
+    @property
+    def places(self) -> Array:
+        """Of all their episodes, in the table."""
+        offsets = offsets_of(self.counts)
+        return np.asarray(np.arange(offsets[-1]) + np.repeat(self.firsts - offsets[:-1], self.counts))
+
+    @property
+    def independent(self) -> int:
+        """How many different random numbers their episodes had."""
+        return int(self.counts[np.unique(self.lucks, return_index=True)[1]].sum())
+
+    def means(self, values: Array) -> Array:
+        """Over each one's episodes, of values in the order of `places`."""
+        with np.errstate(all="ignore"):
+            return np.asarray(run_sums(values, offsets_of(self.counts)).T / self.counts).T
 
 
 def luck_of(first_streams: Array, counts: Array) -> Array:

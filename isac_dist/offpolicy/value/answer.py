@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from scipy.special import stdtrit
 
+from isac_dist.core.formulas import Formula
 from isac_dist.core.results import Value
 
 FEWEST_EPISODES = 20  # With fewer, the spread of the returns is itself a guess.
 ENOUGH_ESS = 50.0  # Unequal weights need more: their spread is underestimated more often than not.
+_IN_A_TAIL = 10  # Episodes that are expected beyond a quantile, below which intervals cover too seldom.
 
 
 class Answer(NamedTuple):
@@ -57,6 +59,14 @@ def too_few(ess: float, episodes: int) -> str | None:
     # Weights that are nearly equal do no harm, however few the episodes.
     if ess < min(ENOUGH_ESS, max(0.8 * episodes, FEWEST_EPISODES)) - 1e-6:
         return f"poor overlap: the episodes are worth only {ess:.1f} of this policy's own"
+    return None
+
+
+def too_thin(formula: Formula | None, episodes: float) -> str | None:
+    """Why so many independent episodes cannot show its tails."""
+    for tail in formula.tails if formula else ():
+        if episodes < (needed := round(_IN_A_TAIL / tail.rarity)):
+            return f"{tail.kind} at {tail.level:g} needs {needed:,} independent episodes, not {episodes:,.0f}"
     return None
 
 

@@ -71,6 +71,11 @@ class Evaluator:
             return self._checked(target, estimator)
         return self._weighted(target, estimator)
 
+    def result(self, parameters: Array) -> Result:
+        """Of the default estimator."""
+        target = Target(self._sample, self._policy, parameters)
+        return self._widened(target, self._wdr(target))
+
     def _weighted(self, target: Target, estimator: Estimator) -> Answer:
         sample = self._sample
         log_weights = target.log_weights if estimator in ("is", "wis") else target.log_weights_that_count

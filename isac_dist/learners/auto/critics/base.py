@@ -47,9 +47,9 @@ class Foresight(NamedTuple):
         moves = self.discount * backup.moves
         largest = np.abs(paid).max()
         term = total = backup.to_weights(paid)
-        for _ in range(0, self.horizon, _STRETCH):
+        for done in range(0, self.horizon, _STRETCH):
             stretch = np.zeros_like(total)
-            for _ in range(_STRETCH):
+            for _ in range(min(_STRETCH, self.horizon - done)):
                 term = moves @ term
                 stretch += term
             size = np.abs(backup.to_anchors(term)).max()
@@ -74,6 +74,8 @@ class Outlook(NamedTuple):
     foresight: Foresight
     visits: Callable[[Array], Array] | None = None
     """Under counts: from a policy's probabilities to an episode's visits to each anchor, by tried actions."""
+    others: Array | None = None
+    """Under the smooth critic: [n, k, quantities], for any that the steps hold beside their rewards."""
 
     def evaluate(self, chances: Array, paid: Array) -> Array:
         """The weights of that policy's value function, for any quantity that is paid for each action."""

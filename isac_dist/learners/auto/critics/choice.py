@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isac_dist.core.arrays import row_keys
+from isac_dist.core.arrays import Array, row_keys
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto.critics.base import Critic, Foresight
 from isac_dist.learners.auto.critics.counted import CountedCritic

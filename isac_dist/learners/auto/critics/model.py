@@ -22,6 +22,7 @@ class Forecast(NamedTuple):
     """The mean of the next state, encoded."""
     features: Array
     """The decision's similarity to each of the smoother's centres."""
+    others: Array
 
 
 class Model:
@@ -41,7 +42,8 @@ class Model:
         self.states = self.observations(steps.observations)
         self.following = self.observations(steps.following)
         inputs = np.hstack([self.states, self._actions(steps.actions)])
-        outputs = np.column_stack([steps.rewards, steps.continues, self.following])
+        outputs = np.column_stack([steps.rewards, steps.continues, steps.others, self.following])
+        self._paid = paid = 2 + steps.others.shape[1]
         weights = steps.counts / np.maximum(np.abs(inputs).max(axis=1) / settings.outlier, 1) ** 4
 
         reach = settings.reach * np.ptp(outputs, axis=0)
@@ -51,7 +53,7 @@ class Model:
         self._highest = outputs.max(axis=0) + reach
 
         self._trend = SparseQuadratic(inputs, outputs, weights, settings.trend)
-        relevance = _relevance(self._trend.uses | (not settings.trend), self.states.shape[1], done.width)
+        relevance = _relevance(self._trend.uses | (not settings.trend), paid, done.width)
         self.relevance = relevance[: self.states.shape[1]]
         self._scale = kernel_scale(relevance) / settings.length
         points = inputs * self._scale
@@ -68,17 +70,21 @@ class Model:
 
     def _forecast(self, trend: Array, features: Array) -> Forecast:
         outputs = np.clip(trend + features @ self._coefficients, self._lowest, self._highest)
-        return Forecast(outputs[:, 0], outputs[:, 1], outputs[:, 2:], features)
+        return Forecast(
+            outputs[:, 0], outputs[:, 1], outputs[:, self._paid :], features, outputs[:, 2 : self._paid]
+        )
 
 
-def _relevance(uses: Array, states: int, actions: int) -> Array:
+def _relevance(uses: Array, paid: int, actions: int) -> Array:
     """1 for the actions, and for the inputs that bear on rewards or ends, now or through later states.
 
     The rest share one weight: the more of them have shown no effect, the less likely each is to have any.
+    Of the outputs, the first `paid` are no part of the next state.
     """
-    matters = uses[:, :2].any(axis=1)
+    states = uses.shape[1] - paid
+    matters = uses[:, :paid].any(axis=1)
     for _ in range(states):
-        matters |= uses[:, 2:][:, matters[:states]].any(axis=1)
+        matters |= uses[:, paid:][:, matters[:states]].any(axis=1)
     matters[states : states + actions] = True
     parts = np.split(matters, [states])
     return np.concatenate([np.where(part, 1, 1 / max(int(np.sum(~part)), 1)) for part in parts])

@@ -78,10 +78,18 @@ class SmoothCritic:
             values = following @ (self._blur @ weights) + features @ (self._correction @ weights)
             return np.asarray(values.reshape(n, k))
 
+        novelty = self.novelty(features).reshape(n, k)
+        rewards, others = (
+            forecast.rewards.reshape(n, k),
+            forecast.others.reshape(n, k, forecast.others.shape[1]),
+        )
+        return Outlook(rewards, novelty, moves, later, self._foresight, others=others)
+
+    def novelty(self, features: Array) -> Array:
+        """Of decisions, from their `features` in the model."""
         nearest = features.argmax(axis=1)
-        tries = features[np.arange(n * k), nearest] ** _NARROWING * self._crowds[nearest]
-        novelty = 1 / np.sqrt(1 + tries.reshape(n, k))
-        return Outlook(forecast.rewards.reshape(n, k), novelty, moves, later, self._foresight)
+        tries = features[np.arange(len(features)), nearest] ** _NARROWING * self._crowds[nearest]
+        return np.asarray(1 / np.sqrt(1 + tries))
 
     def noise(self, weights: Array) -> float:
         errors = self._reward_errors + self._foresight.discount * (self._surprises @ weights)

@@ -11,7 +11,12 @@ from isac_dist.offpolicy.surface.surrogate import Belief
 
 _NEAREST, _FURTHEST = 0.01, 0.5  # Of a candidate's move, as shares of the ranges.
 _MOVED = 10  # Of many numbers, a candidate moves about so many (Regis and Shoemaker, 2013).
+_WANDERING = np.geomspace(0.1, 0.005, 8).tolist()
+_WANDERERS = 16
+_HOPE = 3.0  # Deviations.
+_OUTSIDER = 0.3  # Under constraints, the share of its promise that counts for a try that is no contender.
 _SURPRISES, _CHANCES = roots_hermitenorm(8)
+_CHANCES /= _CHANCES.sum()
 
 
 def climb(
@@ -35,6 +40,15 @@ def climb(
     return point
 
 
+def wander(cube: Cube, score: Callable[[Array], Array], start: Array, rng: np.random.Generator) -> Array:
+    """By ever shorter random moves, since along a constraint no single axis may gain."""
+    point = start
+    for reach in _WANDERING:
+        near = np.vstack([point, around(cube, point, _WANDERERS, rng, reach)])
+        point = near[score(near).argmax()]
+    return point
+
+
 def around(
     cube: Cube, centre: Array, count: int, rng: np.random.Generator, reach: float | None = None
 ) -> Array:
@@ -47,23 +61,58 @@ def around(
     return cube.snapped(np.where(cube.unordered, switches, centre + moves))
 
 
-def most_telling(belief: Belief, count: int) -> list[int]:
-    """By the knowledge gradient (Frazier, Powell and Dayanik, 2009): the expected rise of the best mean.
+def most_telling(
+    beliefs: list[Belief], penalties: Array, margin: float, count: int
+) -> tuple[list[int], float]:
+    """By the knowledge gradient (Frazier, Powell and Dayanik, 2009): the expected rise of the best merit.
 
-    Each is chosen as if those before it had been played.
+    The `beliefs` are of the objective and of each slack, and the rises from news of each are added. A try
+    also narrows a slack's margin. Each is chosen as if those before it had been played.
+    Returns their places, and what they promise together.
     """
-    cross = belief.cross.copy()
-    of_tries = belief.of_tries.copy()
-    gaps = belief.means - belief.means.max()
+    gaps = beliefs[0].means - beliefs[0].means.max()
+    worths = np.where(_are_contenders(beliefs), 1, _OUTSIDER)
     chosen: list[int] = []
+    total = 0.0
     for _ in range(min(count, len(gaps))):
-        deviations = np.sqrt(np.maximum(np.diag(of_tries), 1e-300))
-        shifts = (cross - cross[gaps.argmax()]) / deviations
-        gains = _CHANCES @ (gaps[:, None] + _SURPRISES[:, None, None] * shifts).max(axis=1)
-        gains += 1e-6 * np.abs(shifts).mean(axis=0)  # Where no try could change the best, one still informs.
+        shifts = [belief.shifts for belief in beliefs]
+        present = gaps.copy()
+        merits = np.tile(gaps[:, None], len(gaps))  # [values, tries], once a try has come out as expected.
+        news = []
+        for penalty, slack, shift in zip(penalties, beliefs[1:], shifts[1:], strict=True):
+            present += penalty * (slack.means - margin * slack.deviations).clip(None, 0)
+            bounds = slack.means[:, None] - margin * np.sqrt(
+                (slack.deviations[:, None] ** 2 - shift**2).clip(0)
+            )
+            merits += (fines := penalty * bounds.clip(None, 0))
+            news.append(penalty * (bounds + _SURPRISES[:, None, None] * shift).clip(None, 0) - fines)
+        relative = shifts[0] - shifts[0][present.argmax()]
+        news.append(_SURPRISES[:, None, None] * relative)
+        expected = merits.max(axis=0)
+        gains = sum((_expected_best(merits + each) - expected for each in news), expected - present.max())
+        gains += 1e-6 * np.abs(relative).mean(
+            axis=0
+        )  # Where no try could change the best, one still informs.
+        gains = np.minimum(gains, gains * worths)
         gains[chosen] = -np.inf
-        chosen.append(place := int(gains.argmax()))
-        told = of_tries[place] / deviations[place] ** 2
-        cross -= np.outer(cross[:, place], told)
-        of_tries -= np.outer(of_tries[:, place], told)
-    return chosen
+        chosen.append(int(gains.argmax()))
+        total += gains.max()
+        beliefs = [belief.after(chosen[-1]) for belief in beliefs]
+    return chosen, total
+
+
+def _are_contenders(beliefs: list[Belief]) -> Array:
+    """Whether each might be feasible and better than the first. To a surrogate, any try shows a level."""
+    objective, *slacks = beliefs
+    covariance = objective.covariance
+    apart = np.sqrt((np.diag(covariance) - 2 * covariance[0] + covariance[0, 0]).clip(0))
+    hopes = [
+        objective.means - objective.means[0] + _HOPE * apart,
+        *(s.means + _HOPE * s.deviations for s in slacks),
+    ]
+    return np.asarray((np.min(hopes, axis=0) >= 0) | (not slacks))
+
+
+def _expected_best(merits: Array) -> Array:
+    """From [surprises, values, tries]."""
+    return np.asarray(_CHANCES @ merits.max(axis=1))

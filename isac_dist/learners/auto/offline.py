@@ -1,0 +1,84 @@
+"""A policy from inherited steps alone, where no trial can correct the critic."""
+
+import numpy as np
+
+from isac_dist.core.arrays import Array
+from isac_dist.core.episodes import Episodes
+from isac_dist.learners.auto.actor.base import Improvement
+from isac_dist.learners.auto.critics.totals import TotalsCritic
+from isac_dist.learners.auto.endings import with_time_limits
+from isac_dist.learners.auto.improver import Improver
+from isac_dist.learners.auto.pricing import payments
+from isac_dist.learners.auto.settings import Settings
+from isac_dist.learners.auto.state import AutoState
+from isac_dist.learners.base import Task
+
+_DRAWS = 4  # Of a policy's action in each anchor.
+
+
+class Rehearsal:
+    def __init__(self, task: Task, episodes: Episodes, settings: Settings) -> None:
+        self._task = task
+        self._policy = task.policy
+        self._episodes = episodes
+        self._settings = settings
+        self._improver = Improver(task, settings)
+        self._paid, self._constants = payments(episodes, task.options)
+        self._rng = np.random.default_rng([task.options.seed, 0])
+
+    def __call__(self, start: AutoState) -> AutoState:
+        """The state with the result as its incumbent."""
+        state = start.with_prices(start.prices.scaled(self._episodes, self._paid))
+        if self._task.options.constraints:
+            return self._constrained(state)
+        for _ in range(self._settings.rehearsals):
+            state, _ = self._improved(state, np.arange(len(self._episodes)))
+        return state._replace(
+            parameters=self._proposal(state) if self._is_borne_out(start) else start.parameters
+        )
+
+    def _improved(self, state: AutoState, places: Array) -> tuple[AutoState, Improvement]:
+        rewards = state.prices.rewards(self._paid[self._episodes.steps_of(places)[0]])
+        even = np.full(len(places), 1 / len(places))
+        episodes = self._episodes.chosen(places)
+        _, found = self._improver(state, episodes, rewards, even, self._rng, self._settings.markdown)
+        return state._replace(greedy=found.greedy, explorer=found.explorer), found
+
+    def _proposal(self, state: AutoState) -> Array:
+        return self._policy.sharpened(state.greedy, self._settings.sharpness)
+
+    def _is_borne_out(self, start: AutoState) -> bool:
+        """Whether what half of the episodes propose beats the start by the critic of the other half."""
+        if len(self._episodes) < 2:
+            return True
+        halves = [self._improved(start, np.arange(first, len(self._episodes), 2)) for first in (0, 1)]
+        gains = [
+            found.worth(self._proposal(state)) - found.worth(start.parameters)
+            for (state, _), (_, found) in (halves, halves[::-1])
+        ]
+        return sum(gains) > 0
+
+    def _constrained(self, state: AutoState) -> AutoState:
+        """A second critic stands in for trials. The result is the best proposal that it thinks feasible."""
+        policy = self._policy
+        settings = self._settings
+        episodes = self._episodes if self._task.states_ends else with_time_limits(self._episodes, settings)
+        spaces = policy.observation_space, policy.action_space
+        critic = TotalsCritic(episodes, self._paid, spaces, self._task.options.gamma, settings, self._rng)
+        observations, masks, _ = critic.anchors
+        spreads = np.add.reduceat(self._paid, episodes.offsets[:-1]).std(axis=0)[1:] + 1e-300
+        errors = spreads / np.sqrt(len(episodes))
+
+        def forecast(parameters: Array) -> Array:
+            draws = [policy.draws(parameters, observations, masks, self._rng) for _ in range(_DRAWS)]
+            return np.asarray(
+                critic(np.stack(draws, axis=1)) + self._constants - settings.margin * np.append(0, errors)
+            )
+
+        tried = [(state.parameters, forecast(state.parameters))]
+        for _ in range(4 * settings.rehearsals):
+            state, _ = self._improved(state, np.arange(len(episodes)))
+            tried.append((proposal := self._proposal(state), totals := forecast(proposal)))
+            state = state.with_prices(state.prices.corrected(np.sign(-totals[1:]), settings))
+        best, _ = max(tried, key=lambda pair: (np.sum(pair[1][1:].clip(None, 0) / spreads), pair[1][0]))
+        return state._replace(parameters=best)

@@ -1,0 +1,162 @@
+"""Constraints, `cvar` and `quantile`, for black boxes, rules and learned policies."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Discrete
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import isac_dist as isac
+from benchmarks.rules import service
+from isac_dist.core.formulas import Constraint, Formula
+from isac_dist.core.measures import Tangent, Totals
+from tests import models
+from tests.models import DIAL
+from tests.support import cli, contents, setting
+
+HERE = {"workers": 0}
+GRID = (np.arange(400) + 0.5) / 400
+
+
+def earned_and_taken(run):
+    chances = run.policy.probabilities(GRID[:, None])[:, 1]
+    return 10 * np.mean(chances * GRID), 10 * chances.mean()
+
+
+def test_a_margin_shrinks_as_the_evidence_grows():
+    run = isac.optimize(**DIAL, constraints=["spent <= 0.3", "miss >= -1"], episodes=300, **HERE)
+    course = [row["best"]["x"] for row in run.history()]
+    early = np.mean(course[2:6])
+    assert early < course[-1] and 0.28 < course[-1] <= 0.3
+    near, far = run.summary()["constraints"]
+    assert near["constraint"] == "spent <= 0.3" and near["interval"][0] < course[-1] < near["interval"][1]
+    assert near["holds"] is not False and far["holds"] is True
+
+
+def test_a_rule_meets_a_service_level_with_the_steps_help():
+    case = service.FILL_RATE
+    best = isac.optimize(**case.options, episodes=40, fresh=0, **HERE).parameters
+    assert case.is_feasible(best) and case.regret(best) < 0.1
+
+
+def test_with_nothing_feasible_it_says_so_and_shows_the_nearest():
+    words = "--vary x=0.0..1.0 --minimize miss --workers 0 --episodes 60 --name no --constraint"
+    printed = cli("run", f"{models.__file__}:dial", *words.split(), "spent >= 1.5").stdout
+    assert "nothing feasible was found" in printed and "does not hold" in printed
+    summary = isac.open_run("no").summary()
+    assert summary["best"]["x"] > 0.9 and summary["feasible"] is summary["constraints"][0]["holds"] is False
+
+
+def insure(rng, cover=0.0):
+    """The mean loss is least with no cover. Its tail is least at 0.77."""
+    return {"loss": cover**2 + (1 - cover) * rng.normal(0, 1.1)}
+
+
+@pytest.mark.parametrize(("kind", "depth"), [("cvar", stats.norm.pdf(0.8416) / 0.2), ("quantile", 0.8416)])
+def test_a_tail_is_minimised(kind, depth):
+    options = {"vary": {"cover": (0.0, 1.0)}, "episodes": 300, "fresh": 400}
+    run = isac.optimize(insure, minimize=f"{kind}(loss, 0.8)", **options, **HERE)
+    cover = run.best["cover"]
+    assert cover == pytest.approx(1.1 * depth / 2, abs=0.2)
+    value = run.summary()["value"]
+    assert (
+        value["reliable"]
+        and value["interval"][0] < -(cover**2) - 1.1 * depth * (1 - cover) < value["interval"][1]
+    )
+    (thin,) = run.evaluate(minimize=f"{kind}(loss, 0.99)")
+    assert "needs 1,000 independent episodes" in thin["reason"]
+
+
+def test_a_learned_policy_meets_a_constraint():
+    run = isac.optimize(models.offers, maximize="earned", constraints="taken <= 3", episodes=400, **HERE)
+    earned, taken = earned_and_taken(run)
+    assert taken <= 3 and earned > 0.85 * 5 * (1 - 0.7**2)
+    assert "The price of taken &lt;= 3" in isac.report(run).read_text("utf-8")
+
+
+def test_the_best_policy_under_a_constraint_may_be_a_lottery():
+    def step(state, action, rng):
+        return 0, float(action), True, {"used": action}
+
+    arms = isac.Simulator(lambda rng: 0, step, Discrete(1), Discrete(2))
+    run = isac.optimize(arms, constraints=["used <= 0.3", "reward >= 0"], episodes=1000, fresh=0, **HERE)
+    assert 0.22 < run.policy.probabilities([0])[0, 1] <= 0.3
+
+
+def test_a_learned_policy_shuns_a_risk_that_its_mean_would_take():
+    def bets(rng, decide, record):
+        for shock in rng.normal(size=4).tolist():
+            record(loss=decide(0, actions=2) * (2 * shock - 0.3))
+
+    policy = isac.optimize(bets, minimize="cvar(loss, 0.8)", episodes=100, fresh=0, **HERE).policy
+    assert policy.probabilities([[0]])[0, 1] < 0.05
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        DIAL | {"constraints": "quantile(spent, 0.9) <= 0.4"},
+        {"problem": "tests.models:offers", "maximize": "earned", "constraints": "taken <= 3"},
+        {"problem": "tests.models:stall", "vary": {"size": (1, 6)}, "constraints": "cost >= -2"},
+    ],
+)
+def test_resuming_changes_nothing(options):
+    isac.optimize(name="whole", iterations=5, fresh=0, **options, **HERE)
+    isac.optimize(name="parts", episodes=5, fresh=0, **options, **HERE)
+    isac.resume("parts", iterations=5, **HERE)
+    assert contents("parts") == contents("whole")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"constraints": "spent = 1"}, "must have one >= or <="),
+        ({"constraints": "0 <= spent <= 1"}, "two constraints"),
+        ({"constraints": "1 <= 2"}, "names no metric"),
+        ({"constraints": "spend <= 1"}, "a constraint names 'spend'.*Did you mean 'spent'"),
+        ({"constraints": "spent) + (miss <= 1"}, "does not parse"),
+        ({"constraints": "open('x') <= spent"}, "is not arithmetic"),
+        ({"constraints": [1]}, "must be a text"),
+        ({"minimize": "cvar(miss, 95)"}, "a level between 0 and 1"),
+        ({"minimize": "cvar(cvar(miss, 0.9), 0.9)"}, "takes arithmetic on metrics"),
+        ({"minimize": "quantile(miss)"}, "a level"),
+        ({"baseline": "x=2"}, "runs from 0.0 to 1.0"),
+    ],
+)
+def test_a_faulty_request_is_named_before_the_run_is_created(change, cause):
+    with pytest.raises(isac.InputError, match=cause):
+        isac.optimize(**DIAL | change, **HERE)
+    assert not isac.runs()
+
+
+@pytest.mark.parametrize("text", ["a / b >= 0.5", "0.5 <= a / b", "a/b ≥ .5", "1 / 2 < a / b"])
+def test_a_constraint_reads_either_way(text):
+    constraint = Constraint.parse(text)
+    assert (constraint.is_floor, constraint.level, constraint.slack.value(np.array([3.0, 4.0]))) == (
+        True,
+        0.5,
+        0.25,
+    )
+
+
+@given(st.lists(st.integers(-9, 9), min_size=1, max_size=30), st.sampled_from([0.13, 0.51, 0.93]))
+def test_tails_are_what_sorting_gives(values, level):
+    totals = Totals(np.zeros(len(values)), {"x": np.array(values, float)})
+    measure = totals.measure(Formula(f"cvar(2 * x, {level}) + 100 * quantile(x, {level})", "it"))
+    expected = service.cvar(2.0 * np.array(values), level) + 100 * sorted(values)[int(level * len(values))]
+    assert measure.samples(measure.tangent()).mean() == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.8])
+def test_the_steps_shares_add_up_to_each_episodes_sample(gamma):
+    experiment, player = setting("queue", algorithm="isac")
+    episodes = player.play(np.array(experiment.task.options.initial), range(40))
+    episodes = dataclasses.replace(episodes, metrics={"a": episodes.rewards, "b": np.ones(episodes.steps)})
+    formula = Formula("cvar(a / b, 0.7) * b + quantile(a, 0.4) / a", "it")
+    table = Totals.of(episodes, gamma).table(formula)
+    tangent = Tangent(formula, table, np.full(40, 1 / 40))
+    paid = dataclasses.replace(episodes, rewards=tangent.paid(episodes, gamma))
+    np.testing.assert_allclose(paid.returns(gamma), tangent.samples(table), atol=1e-8)
