@@ -166,7 +166,7 @@ def test_the_callback_ends_a_run_which_is_still_checked_and_can_go_on():
 CELL = """
 import isac_dist as isac
 from m import above, offers
-run = isac.optimize(offers, policy=above, vary={"least": (0.0, 1.0)}, maximize="earned", episodes=10, workers=0)
+run = isac.optimize(offers, policy=above, vary="least=0.0..1.0", maximize="earned", episodes=10, workers=0)
 display(run, run.policy, run.figures()["Changing least"])
 stopped = isac.optimize("queue", workers=0, episodes=10**6, progress=lambda progress: progress.episodes > 4)
 display(stopped.status)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import isac_dist as isac
+from benchmarks import reuse
 from tests import models
 from tests.models import DIAL
 from tests.support import cli, cli_json, contents, set_data_folder
@@ -111,6 +112,26 @@ def test_a_policy_from_a_source_meets_a_constraint_and_goes_on(tosses):
 def test_a_rule_that_never_played_is_tuned_on_the_steps(tosses):
     heir = isac.optimize(source=tosses, policy=models.above, vary={"least": (0.0, 1.0)}, episodes=0)
     assert heir.best["least"] == pytest.approx(0.3, abs=0.06)
+
+
+def test_it_stays_with_the_actions_that_the_steps_have_shown():
+    """The rule never lets stock run out, so to its steps, never ordering looks cheapest."""
+    options = {"policy": lambda stock: 4 * (stock <= 4), "minimize": reuse.objective(12), "episodes": 40}
+    source = isac.collect(reuse.stockroom, **options, **HERE)
+    learned = isac.optimize(source=source, policy="flexible", episodes=0)
+    assert [learned.policy.act(stock, greedy=True) for stock in range(7)] == [4] * 5 + [0] * 2
+    rule = isac.optimize(
+        source=source, policy=lambda stock, s=12: 4 * (stock <= s), vary="s=-1..20", episodes=0
+    )
+    assert rule.best == {"s": 4}
+
+
+def test_the_same_question_begins_at_the_same_answer():
+    source = isac.optimize(**OFFERS, episodes=12, fresh=0, **HERE)
+    assert (
+        isac.optimize(source=source, episodes=4, **HERE).history()[0]["parameters"]
+        == source.parameters.tolist()
+    )
 
 
 def test_held_out_episodes_give_an_honest_value():

@@ -22,6 +22,8 @@ from isac_dist.problems.keywords import rule_keywords
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.records import Iteration
 
+_QUESTION = (*OBJECTIVES, "constraints", "gamma")
+
 
 class Heir(NamedTuple):
     """The options of a run with sources, and what it starts from."""
@@ -46,7 +48,6 @@ def heir_of(sources: list[StoredRun], given: Mapping[str, Any], budget: Budget) 
     first = sources[0]
     with first.reader() as reader:
         record = reader.record()
-        result = summarise(reader, record)["parameters"]
         metrics = reader.metric_names()
     own = dict(given) | {"source": first.name}
     if "problem" not in own:
@@ -61,7 +62,7 @@ def heir_of(sources: list[StoredRun], given: Mapping[str, Any], budget: Budget) 
     has_result = not (record.is_log or algorithm(record.algorithm).learns_values)
     forerunner = Forerunner(
         Options.from_json(record.options),
-        result if has_result else None,
+        _result(first) if has_result else None,
         record.description if is_recorded else None,
         frozenset(metrics),
     )
@@ -110,7 +111,20 @@ def endowed(experiment: Experiment, sources: list[StoredRun]) -> Experiment:
     """With a copy of their episodes."""
     with contextlib.ExitStack() as stack:
         copied = inheritance([stack.enter_context(source.reader()) for source in sources], experiment)
-    return replace(experiment, task=experiment.task._replace(inheritance=copied))
+    record = sources[0].record()
+    options = experiment.task.options
+    is_settled = (
+        len(sources) == 1
+        and algorithm(record.algorithm).optimises
+        and all(record.options.get(key) == getattr(options, key) for key in _QUESTION)
+        and options.initial == _result(sources[0])
+    )
+    return replace(experiment, task=experiment.task._replace(inheritance=copied, is_settled=is_settled))
+
+
+def _result(source: StoredRun) -> list[float]:
+    with source.reader() as reader:
+        return summarise(reader, reader.record())["parameters"]
 
 
 def first_update(learner: Learner, state: State) -> tuple[State, Iteration]:

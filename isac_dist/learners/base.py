@@ -36,6 +36,8 @@ class Task(NamedTuple):
     states_ends: bool = True
     """Whether the simulator says which episodes were only cut off. A model cannot."""
     inheritance: Inheritance | None = None
+    is_settled: bool = False
+    """Whether the start is a source's answer to the same question, from the same episodes."""
 
     @classmethod
     def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> Task:

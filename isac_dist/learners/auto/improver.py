@@ -6,12 +6,15 @@ import numpy as np
 
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
+from isac_dist.core.spaces import Space
 from isac_dist.learners.auto.actor.base import Improvement
 from isac_dist.learners.auto.actor.fitting import Fitter
 from isac_dist.learners.auto.actor.listing import ListingActor
 from isac_dist.learners.auto.actor.searching import SearchingActor
 from isac_dist.learners.auto.critics.base import Critic, Outlook
 from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
+from isac_dist.learners.auto.critics.counted import CountedCritic
+from isac_dist.learners.auto.critics.support import Support
 from isac_dist.learners.auto.endings import foresight_of, with_time_limits
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import Settings
@@ -33,9 +36,9 @@ class Improver:
         rewards: Array,
         weights: Array,
         rng: np.random.Generator,
-        markdown: float = 0.0,
+        is_alone: bool = False,
     ) -> tuple[Critic, Improvement]:
-        """`weights` are the incumbent's. What is unlike any step is marked down by so many deviations."""
+        """`weights` are the incumbent's. If it `is_alone`, no trial will correct the critic."""
         settings = self._settings
         policy = self._task.policy
         episodes = replace(episodes, rewards=rewards)
@@ -49,8 +52,8 @@ class Improver:
         steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
         spaces = policy.observation_space, policy.action_space
         critic = choose_critic(steps, episodes.first_observations, *spaces, foresight, settings, rng)
-        if markdown:
-            critic = _Wary(critic, markdown * float(steps.rewards.std()))
+        if is_alone:
+            critic = _Wary(critic, steps, policy.action_space)
         fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
         actor = (
             ListingActor(policy, critic, fitter, settings)
@@ -61,20 +64,25 @@ class Improver:
 
 
 class _Wary:
-    """A critic that charges for novelty, as in Petrik, Ghavamzadeh and Chow (2016)."""
+    """A critic that charges a deviation of the rewards for each step's worth of trespass."""
 
-    def __init__(self, critic: Critic, charge: float) -> None:
+    def __init__(self, critic: Critic, steps: DistinctSteps, done: Space) -> None:
         self.anchors = critic.anchors
         self.centre = critic.centre
         self.spread = critic.spread
         self.is_exact = critic.is_exact
         self.is_brittle = critic.is_brittle
         self._critic = critic
-        self._charge = charge
+        self._charge = float(steps.rewards.std())
+        self._support = None if isinstance(critic, CountedCritic) else Support(critic, steps, done)
 
     def outlook(self, actions: Array) -> Outlook:
         outlook = self._critic.outlook(actions)
-        return outlook._replace(rewards=outlook.rewards - self._charge * outlook.novelty)
+        if self._support:
+            trespass = self._support.trespass(actions, outlook)
+        else:
+            trespass = outlook.foresight.steps * (outlook.novelty > 1)
+        return outlook._replace(rewards=outlook.rewards - self._charge * trespass)
 
     def noise(self, weights: Array) -> float:
         return self._critic.noise(weights)

@@ -29,34 +29,47 @@ class Rehearsal:
     def __call__(self, start: AutoState) -> AutoState:
         """The state with the result as its incumbent."""
         state = start.with_prices(start.prices.scaled(self._episodes, self._paid))
+        if self._task.is_settled:  # Real returns have had their word on it, which no critic overrules.
+            return state._replace(
+                greedy=self._policy.sharpened(start.parameters, 1 / self._settings.sharpness)
+            )
         if self._task.options.constraints:
             return self._constrained(state)
         for _ in range(self._settings.rehearsals):
             state, _ = self._improved(state, np.arange(len(self._episodes)))
+        proposal = self._proposal(state)
         return state._replace(
-            parameters=self._proposal(state) if self._is_borne_out(start) else start.parameters
+            parameters=proposal if self._is_borne_out(proposal, start) else start.parameters
         )
 
     def _improved(self, state: AutoState, places: Array) -> tuple[AutoState, Improvement]:
         rewards = state.prices.rewards(self._paid[self._episodes.steps_of(places)[0]])
         even = np.full(len(places), 1 / len(places))
         episodes = self._episodes.chosen(places)
-        _, found = self._improver(state, episodes, rewards, even, self._rng, self._settings.markdown)
+        _, found = self._improver(state, episodes, rewards, even, self._rng, is_alone=True)
         return state._replace(greedy=found.greedy, explorer=found.explorer), found
 
     def _proposal(self, state: AutoState) -> Array:
         return self._policy.sharpened(state.greedy, self._settings.sharpness)
 
-    def _is_borne_out(self, start: AutoState) -> bool:
-        """Whether what half of the episodes propose beats the start by the critic of the other half."""
+    def _is_borne_out(self, proposal: Array, start: AutoState) -> bool:
+        """Whether it beats the start by the critic of each half of the episodes.
+
+        It was fitted to both, so the same must hold of what each half proposes, by the other's critic.
+        """
         if len(self._episodes) < 2:
             return True
-        halves = [self._improved(start, np.arange(first, len(self._episodes), 2)) for first in (0, 1)]
-        gains = [
-            found.worth(self._proposal(state)) - found.worth(start.parameters)
-            for (state, _), (_, found) in (halves, halves[::-1])
-        ]
-        return sum(gains) > 0
+        states, critics = zip(
+            *(self._improved(start, np.arange(first, len(self._episodes), 2)) for first in (0, 1)),
+            strict=True,
+        )
+
+        def gain(policies: list[Array]) -> float:
+            return sum(
+                by.worth(own) - by.worth(start.parameters) for by, own in zip(critics, policies, strict=True)
+            )
+
+        return min(gain([proposal] * 2), gain([self._proposal(state) for state in states[::-1]])) > 0
 
     def _constrained(self, state: AutoState) -> AutoState:
         """A second critic stands in for trials. The result is the best proposal that it thinks feasible."""

@@ -34,6 +34,11 @@ class Foresight(NamedTuple):
     discount: float
     horizon: int
 
+    @property
+    def steps(self) -> float:
+        """How many count, in effect."""
+        return min(self.horizon + 1, 1 / max(1 - self.discount, 1e-9))
+
     def hurried(self, haste: float) -> Foresight:
         """With this much more discount over the horizon."""
         return self._replace(discount=self.discount * np.exp(-haste / self.horizon))

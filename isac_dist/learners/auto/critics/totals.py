@@ -11,13 +11,17 @@ from isac_dist.core.spaces import Space
 from isac_dist.learners.auto.critics.base import Foresight
 from isac_dist.learners.auto.critics.model import Model
 from isac_dist.learners.auto.critics.smooth import SmoothCritic
+from isac_dist.learners.auto.critics.support import Support
 from isac_dist.learners.auto.endings import foresight_of
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.transitions import DistinctSteps
 
 
 class TotalsCritic:
-    """`paid` is [steps, quantities], and of each, more is better."""
+    """`paid` is [steps, quantities], and of each, more is better.
+
+    If it `is_alone`, no real return will correct it, so it shuns all that the steps cannot vouch for.
+    """
 
     def __init__(
         self,
@@ -27,6 +31,7 @@ class TotalsCritic:
         gamma: float,
         settings: Settings,
         rng: np.random.Generator,
+        is_alone: bool = False,
     ) -> None:
         small = replace(settings, centres=settings.rule_anchors, value_centres=settings.rule_anchors // 2)
         steps = DistinctSteps.of(replace(episodes, rewards=paid[:, 0]), paid[:, 1:])
@@ -48,6 +53,7 @@ class TotalsCritic:
         )
         self._markdowns = settings.markdown * np.column_stack([steps.rewards, steps.others]).std(axis=0)
         self._usual_novelty = np.average(critic.novelty(model.fitted.features), weights=steps.counts)
+        self._support = Support(critic, steps, spaces[1]) if is_alone else None
 
     def __call__(self, actions: Array) -> Array:
         """Under an even choice among `actions` [anchors, k, width].
@@ -57,6 +63,8 @@ class TotalsCritic:
         outlook = self._critic.outlook(actions)
         assert outlook.others is not None
         novelty = outlook.novelty[:, :, None] - self._usual_novelty
+        if self._support:
+            novelty += self._support.trespass(actions, outlook)[:, :, None]
         paid = np.dstack([outlook.rewards, outlook.others]) - self._markdowns * novelty
         paid = paid.mean(axis=1)
         backup = outlook.moves(np.full(outlook.rewards.shape, 1 / actions.shape[1]))

@@ -46,7 +46,10 @@ class RuleForecast:
         totals = np.add.reduceat(paid, episodes.offsets[:-1])
         places = np.flatnonzero(_are_usual(totals, episodes.streams, settings))
         paid = paid[episodes.steps_of(places)[0]]
-        self._critic = TotalsCritic(episodes.chosen(places), paid, spaces, task.options.gamma, settings, rng)
+        is_alone = not len(experience.tries.counts)
+        self._critic = TotalsCritic(
+            episodes.chosen(places), paid, spaces, task.options.gamma, settings, rng, is_alone
+        )
         self._observations = rule.restored(self._critic.anchors.observations)
         self._known: dict[bytes, Array] = {}
 

@@ -99,7 +99,7 @@ class Searcher:
         return self._cube.parameters(found.candidates[places]), promise
 
     def _inside(self, leaders: Array, may_pass: bool = True) -> Cube:
-        """A range often ends in a cliff. So tries near its ends by steps, and the result only follows them."""
+        """A range often ends in a cliff. So tries near its ends by steps, and the result follows them."""
         edge, nearing, touching = self._settings.edges if may_pass else (self._settings.edges[0], 1, 0)
         gaps = np.minimum(nearing * np.array([leaders.min(axis=0), 1 - leaders.max(axis=0)]), edge)
         low, high = np.where((gaps < touching) | self._cube.unordered, 0, gaps)
