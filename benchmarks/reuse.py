@@ -13,7 +13,7 @@ from benchmarks.common import Row
 from benchmarks.rules import service
 from benchmarks.rules.case import CLOSE_ENOUGH, SEEDS
 
-EPISODES = 100
+EPISODES = 200
 DAYS, SPACE, LOTS = 30, 30, 8
 JUDGED = range(10**6, 10**6 + 400)
 RULE = {key: service.FILL_RATE.options[key] for key in ("problem", "policy", "vary")}
@@ -83,8 +83,8 @@ def busier(seed):
     """After demand rises by a tenth: the courses of a warm start and of a cold one."""
     with tempfile.TemporaryDirectory() as folder:
         shared = {"store": Path(folder, "isac.db"), "minimize": objective(64), "fresh": 0, "workers": 0}
-        source = isac.optimize(**RULE, seed=seed, episodes=EPISODES // 2, **shared)
-        shared |= {"arg": {"demand": 22}, "seed": seed + 1000, "episodes": EPISODES // 2}
+        source = isac.optimize(**RULE, seed=seed, episodes=EPISODES // 4, **shared)
+        shared |= {"arg": {"demand": 22}, "seed": seed + 1000, "episodes": EPISODES // 4}
         runs = isac.optimize(source=source, **shared), isac.optimize(**RULE, **shared)
         return [
             [(row["episodes"], settings_cost(tuple(row["parameters"]), 64, 22)) for row in run.history()]

@@ -74,8 +74,8 @@ def setting(problem, **options):
     return experiment, Player(experiment.problem, experiment.task.policy, experiment.task.options.seed)
 
 
-def filled_window(player, policy, behaviours, episodes_each, capacity=None):
-    window = Window(policy, capacity or len(behaviours) * episodes_each)
+def filled_window(player, policy, behaviours, episodes_each, capacity=None, metrics=()):
+    window = Window(policy, capacity or len(behaviours) * episodes_each, metrics)
     for number, parameters in enumerate(np.array(behaviours, float)):
         numbers = range(number * episodes_each, (number + 1) * episodes_each)
         window.extend(player.play(parameters, numbers, number), {number: parameters})

@@ -18,7 +18,8 @@ def test_it_is_the_default_stops_by_itself_and_checks_the_result_afresh():
     episodes = run.episodes().to_pydict()
     fresh = episodes["iteration"].count(None)
     assert run.options["algorithm"] == "auto" and len(episodes["episode"]) == last["episodes"] + fresh
-    assert printed["fresh"]["episodes"] == fresh and printed["value"]["reliable"]
+    assert printed["fresh"]["episodes"] + printed["gain"]["episodes"] == fresh
+    assert printed["value"]["reliable"] and printed["gain"]["reliable"]
     assert isac.resume(run.name, workers=0).history() == printed["history"]
     assert (
         len(isac.resume(run.name, iterations=last["iteration"] + 1, workers=0).history()) > last["iteration"]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from benchmarks.steps import judges, product
+from benchmarks.steps import product
 from benchmarks.steps.mechanisms import WITHOUT
 from benchmarks.suite import mazes
 from benchmarks.suite.judging import HandedOver
@@ -206,11 +206,6 @@ def tames_an_unstable_system_though_some_trials_blow_up(settings):
     return np.median([abs(gain(seed) - 0.88) for seed in range(3)]) < 0.1  # By Riccati's equation.
 
 
-def crosses_the_frozen_lake(settings):
-    runs = [handed_over("FrozenLake-v1", 3000, settings, seed) for seed in range(4)]
-    return np.mean([judges.lake_value(policy.table(found[-1])) for policy, found in runs]) > 0.65
-
-
 def finds_the_best_of_32_leaves_in_about_one_try_each(settings):
     def step(node, branch, rng):
         child = 2 * node + branch
@@ -272,7 +267,6 @@ def leaves_no_noise_where_none_pays(settings):
         ("climbing", finds_a_best_policy_that_is_random),
         ("barrier", comes_back_from_where_the_policy_is_saturated),
         ("curiosity", finds_a_reward_that_random_actions_never_would),
-        ("haste", crosses_the_frozen_lake),
         ("certainty", finds_the_best_of_32_leaves_in_about_one_try_each),
         ("guidance", steers_a_network_to_the_best_of_unrelated_ends),
         ("trend", ignores_thirty_irrelevant_inputs),
@@ -362,7 +356,7 @@ def test_the_smoother_is_kernel_ridge_regression_with_the_best_left_out_error():
 def test_a_sample_of_transitions_keeps_their_proportions():
     rng = np.random.default_rng(0)
     counts = np.where(np.arange(5000) < 20, 250.0, 1.0)
-    sample = DistinctSteps(*[np.arange(5000)] * 6, counts).sample(1000, rng)
+    sample = DistinctSteps(*[np.arange(5000)] * 6, counts, np.empty((5000, 0))).sample(1000, rng)
     assert len(sample.counts) == 1000
     assert sample.counts[sample.rewards < 20].sum() / sample.counts.sum() == pytest.approx(0.5, abs=0.03)
 

@@ -13,9 +13,13 @@ import isac_dist as isac
 from benchmarks.rules import service
 from isac_dist.core.formulas import Constraint, Formula
 from isac_dist.core.measures import Tangent, Totals
+from isac_dist.learners.auto.search.experience import Experience
+from isac_dist.learners.auto.search.forecast import RuleForecast
+from isac_dist.learners.auto.settings import DEFAULTS
+from isac_dist.offpolicy.surface.cube import Cube
 from tests import models
 from tests.models import DIAL
-from tests.support import cli, contents, setting
+from tests.support import cli, contents, filled_window, setting
 
 HERE = {"workers": 0}
 GRID = (np.arange(400) + 0.5) / 400
@@ -36,10 +40,21 @@ def test_a_margin_shrinks_as_the_evidence_grows():
     assert near["holds"] is not False and far["holds"] is True
 
 
-def test_a_rule_meets_a_service_level_with_the_steps_help():
+def test_the_steps_forecast_a_service_level_at_settings_that_never_played():
     case = service.FILL_RATE
-    best = isac.optimize(**case.options, episodes=40, fresh=0, **HERE).parameters
-    assert case.is_feasible(best) and case.regret(best) < 0.1
+    experiment, player = setting(**case.options)
+    task = experiment.task
+    window = filled_window(
+        player, task.policy, [[5, 50, 1], [20, 90, 1], [12, 70, 1]], 2, metrics=task.options.watched
+    )
+    cube = Cube(case.variables)
+    forecast = RuleForecast(
+        task, cube, Experience.of(None, window, task.options), DEFAULTS, np.random.default_rng(0)
+    )
+    asked = np.array([[6, 80, 1], [17, 60, 1]])
+    truth = [-case.measured(parameters, range(100))[1] for parameters in asked]
+    np.testing.assert_allclose(forecast(cube.points(asked))[:, 1], truth, atol=0.02)
+    assert truth[1] - truth[0] > 0.04
 
 
 def test_with_nothing_feasible_it_says_so_and_shows_the_nearest():

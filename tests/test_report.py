@@ -45,7 +45,7 @@ def test_the_plots_show_the_stored_numbers_as_costs():
     with run.reader() as reader:
         reader.database.write(lambda c: c.execute(sa.update(schema.iterations).values(details=details)))
     history, pictures = run.history(), figures(isac.report(run))
-    assert len(pictures) == 8 and all("<svg" in image and len(text) > 50 for image, text in pictures.values())
+    assert len(pictures) == 9 and all("<svg" in image and len(text) > 50 for image, text in pictures.values())
     expected = {
         "Learning curve": [(row["steps"], -row["estimate"]) for row in history],
         "Parameters": [(0, 60), *((row["iteration"], *row["parameters"]) for row in history)],

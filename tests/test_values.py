@@ -38,7 +38,8 @@ def one_step(reward, contexts=1, actions=2):
 
 def test_the_demo_prints_one_value_which_is_that_of_evaluate():
     printed = cli("run", "queue", "--initial", 60, "--name", "demo", "--workers", 0).stdout
-    assert printed.count("±") == 1 and "unreliable" not in printed
+    assert [line.split()[0] for line in printed.splitlines() if "±" in line] == ["value", "gain"]
+    assert "unreliable" not in printed
     run = isac.open_run("demo")
     summary, (answer,) = run.summary(), run.evaluate()
     value = summary["value"]

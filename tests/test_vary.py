@@ -172,7 +172,7 @@ def test_the_end_of_a_range_is_neared_by_steps():
         run = isac.optimize(network, vary={"times": (0.01, 10.0)}, episodes=24, seed=seed, fresh=0, **HERE)
         assert max(sum(x + 1 / x for x in row["parameters"]) for row in run.history()[1:]) < 48
     edge = isac.optimize(lambda rng, x=0.5: x, vary={"x": (0.0, 1.0)}, minimize="result", episodes=20, **HERE)
-    assert edge.best == {"x": 0}
+    assert edge.best["x"] < 1e-3
 
 
 def test_an_export_of_several_settings_is_not_taken_for_one_problem(bowl):

@@ -1,7 +1,7 @@
 """Fresh episodes of a run's result, and of its baseline on the same luck: their numbers, and how many."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -26,6 +26,10 @@ _GROWTH = 8  # A round has at most this many episodes for each whose length has 
 _MARGIN = 1.5  # A round's episodes may be this much longer than expected, on average.
 
 
+type Round = tuple[Batch, list[float], range]
+"""Episodes to play, with their policy's parameters."""
+
+
 def has_default_check(options: Options) -> bool:
     return options.fresh is None and algorithm(options.algorithm).optimises
 
@@ -44,47 +48,56 @@ class FinalCheck:
             0, FIRST_BASELINE + played * room, room, FIRST_BASELINE + played, 1, self._result.first_episode
         )
 
-    def rounds(self) -> Iterator[tuple[Batch, list[float], range]]:
-        """Episodes to play, with their policy. A round must be stored before the next is asked for."""
+    def rounds(self) -> Iterator[Round]:
+        """A round must be stored before the next is asked for.
+
+        The result plays enough for the pairs, then the baseline plays, and then the result takes what is left.
+        """
         result = self._latest.parameters
         baseline = self._options.baseline
-        compares = isinstance(baseline, list) and baseline != result
-        stop = self._latest.episodes
+        other = baseline if isinstance(baseline, list) and baseline != result else None
+        if self._options.fresh:
+            yield self._result, result, self._result.numbers
+            yield from [(self._baseline, other, self._baseline.numbers)] if other else ()
+            return
         steps = int(SHARE * self._latest.steps)
-        recent = range(max(stop - _RECENT_EPISODES, 0), stop)
-        for numbers in self._rounds(self._result.numbers, steps, recent, compares):
-            yield self._result, result, numbers
-        if isinstance(baseline, list) and compares:
-            count, spent = self._reader.totals(self.stored())
-            for numbers in self._rounds(
-                self._baseline.numbers[:count], steps - spent, range(_FIRST_EPISODES)
-            ):
-                yield self._baseline, baseline, numbers
+        stop = self._latest.episodes
+        recent = self._lengths(range(max(stop - _RECENT_EPISODES, 0), stop))
+        own = np.empty(0, int)
+        if other:
+            fitting = min(int(steps / recent.mean()), _MOST_EPISODES)
+            first = max(paired(fitting), min(fitting - paired(fitting), FEWEST_EPISODES))
+            own = yield from self._rounds(self._result, result, first, steps, recent, own)
+            pairs = min(paired(int(steps / own.mean())), len(own)) if len(own) else 0
+            early = self._lengths(range(_FIRST_EPISODES))
+            allowed = min(steps - int(own.sum()), steps // 2)
+            steps -= int(
+                (yield from self._rounds(self._baseline, other, pairs, allowed, early, own[:0])).sum()
+            )
+        yield from self._rounds(self._result, result, _MOST_EPISODES, steps, recent, own)
 
     def stored(self) -> range:
         """The result's episodes, up to the first that is missing. Later ones would favour short ones."""
         gaps = self._reader.missing(self._result.numbers)
         return range(self._result.first_episode, gaps[0].start) if gaps else self._result.numbers
 
-    def _rounds(self, most: range, steps: int, like: range, shares: bool = False) -> Iterator[range]:
-        """Of `most`, those that fit in the steps. The episodes `like` hint at their lengths."""
-        if self._options.fresh:
-            yield most
-            return
-        learned = self._lengths(like)
+    def _rounds(
+        self, batch: Batch, parameters: list[float], most: int, steps: int, like: Array, checked: Array
+    ) -> Generator[Round, None, Array]:
+        """Until it has the `most` episodes, or no more fit in the steps. Returns the lengths of all of them.
+
+        `checked` are the lengths of those that it has already, and `like` hint at the others'.
+        """
         time_limit = self._reader.record().description["time_limit"]
-        checked = np.empty(0, int)
         for _ in range(_ROUNDS):
-            size = round_size(steps - int(checked.sum()), learned, checked, time_limit)
-            if shares:
-                fitting = int(steps / (checked if len(checked) else learned).mean())
-                size = min(size, max(fitting - paired(fitting) - len(checked), 0))
-            if not (numbers := most[len(checked) :][:size]):
-                return
-            yield numbers
+            size = round_size(steps - int(checked.sum()), like, checked, time_limit)
+            if not (numbers := batch.numbers[len(checked) : most][:size]):
+                break
+            yield batch, parameters, numbers
             if self._reader.missing(numbers):
-                return
+                break
             checked = np.append(checked, self._lengths(numbers))
+        return checked
 
     def _lengths(self, numbers: range) -> Array:
         return np.array(self._reader.lengths(numbers), int)

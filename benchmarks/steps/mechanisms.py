@@ -12,7 +12,6 @@ WITHOUT = {
     "counting": replace(DEFAULTS, counting=False),
     "sharpening": replace(DEFAULTS, sharpness=1.0),
     "curiosity": replace(DEFAULTS, curiosity=(0.0, 0.0)),
-    "haste": replace(DEFAULTS, haste=0.0),
     "straying": replace(DEFAULTS, straying=0.0),
     "decay": replace(DEFAULTS, decay=0.0),
     "barrier": replace(DEFAULTS, barrier=0.0),

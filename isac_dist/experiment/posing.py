@@ -13,6 +13,7 @@ from isac_dist.core import references
 from isac_dist.core.description import Description, ProblemFacts
 from isac_dist.core.errors import EpisodeError, InputError, nearest
 from isac_dist.core.variables import Variables
+from isac_dist.learners.catalogue import algorithm
 from isac_dist.options.settings import Options
 from isac_dist.policies.catalogue import rule_of
 from isac_dist.policies.rules import NO_POLICY
@@ -137,6 +138,8 @@ def _model_options(problem: Problem, asked: Options) -> dict[str, Any]:
             return settled | {option: name}
     if not problem.metrics:
         raise InputError("the function records no metric, and returns neither a number nor a simulator")
+    if not algorithm(asked.algorithm).optimises and not algorithm(asked.algorithm).learns_values:
+        return settled  # The metrics are stored, for any later objective.
     names = sorted(problem.metrics)
     raise InputError(
         f"which is meant to be optimised? Say --minimize or --maximize, as in --minimize {names[0]}. "

@@ -92,8 +92,6 @@ class Settings:
     """A proposal is not tried for less than this share of what actions usually decide."""
 
     # The explorer.
-    haste: float = 15.0
-    """Its further discount, in e-foldings over the horizon. Without any, it has no reason to hurry."""
     boldness: float = 0.03
     """As `greed` is for the fitted policy."""
     straying: float = 0.15

@@ -38,14 +38,13 @@ class ListingActor:
         stake = self._stake(values)
 
         exploring = self._chances(explorer)
-        hurried = outlook._replace(foresight=outlook.foresight.hurried(settings.haste))
-        novel = self._stake(hurried.values(exploring, outlook.novelty))
+        novel = self._stake(outlook.values(exploring, outlook.novelty))
         curious = outlook.rewards + novelty_bonus(stake, novel, noise, settings) * outlook.novelty
         if can_imitate:
             # What is handed over takes no action of which nothing is known.
             targets = self._boltzmann(values, settings.greed) * np.where(outlook.novelty > 1, 1e-6, 1)
             greedy = self._imitate(greedy, targets / targets.sum(axis=1, keepdims=True))
-            hopes = self._best_values(hurried, curious, hurried.values(exploring, curious), settings.boldness)
+            hopes = self._best_values(outlook, curious, outlook.values(exploring, curious), settings.boldness)
             targets = self._boltzmann(hopes, settings.boldness, settings.temperature * noise)
             targets += settings.straying * (
                 self._allowed / self._allowed.sum(axis=1, keepdims=True) - targets

@@ -39,10 +39,6 @@ class Foresight(NamedTuple):
         """How many count, in effect."""
         return min(self.horizon + 1, 1 / max(1 - self.discount, 1e-9))
 
-    def hurried(self, haste: float) -> Foresight:
-        """With this much more discount over the horizon."""
-        return self._replace(discount=self.discount * np.exp(-haste / self.horizon))
-
     def total(self, backup: Backup, paid: Array) -> Array:
         """Σₜ (discount · moves)ᵗ paid, up to the horizon, as weights. `paid` is for each anchor.
 
