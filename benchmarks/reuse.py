@@ -64,7 +64,7 @@ def covered(value, truth):
 
 
 def repriced(options, cost, price, seed):
-    """The costs at the doubled price of the source, its heir and a new run; and whether the heir's value covers."""
+    """At the doubled price: the costs of the source, its heir and a new run; and whether the value covers."""
     with tempfile.TemporaryDirectory() as folder:
         shared = {
             "store": Path(folder, "isac.db"),

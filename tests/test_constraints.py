@@ -65,6 +65,13 @@ def test_with_nothing_feasible_it_says_so_and_shows_the_nearest():
     assert summary["best"]["x"] > 0.9 and summary["feasible"] is summary["constraints"][0]["holds"] is False
 
 
+def test_an_event_that_a_few_episodes_never_met_is_not_ruled_out():
+    run = isac.collect(lambda rng: {"cost": 7, "floods": rng.random() < 0.02}, episodes=20, seed=1, **HERE)
+    (answer,) = run.evaluate(constraints=["floods <= 0.01", "floods <= 0.5", "cost <= 7"])
+    assert answer["metrics"]["floods"]["value"] == 0
+    assert [constraint["holds"] for constraint in answer["constraints"]] == [None, True, True]
+
+
 def insure(rng, cover=0.0):
     """The mean loss is least with no cover. Its tail is least at 0.77."""
     return {"loss": cover**2 + (1 - cover) * rng.normal(0, 1.1)}

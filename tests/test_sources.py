@@ -126,6 +126,11 @@ def test_it_stays_with_the_actions_that_the_steps_have_shown():
     assert rule.best == {"s": 4}
 
 
+def test_a_threshold_is_found_from_other_thresholds():
+    logs = isac.collect("queue", parameters=[20, 40, 60], episodes=600, **HERE)
+    assert 27.3 < isac.optimize(source=logs, episodes=0).parameters[0] < 45.7  # Within 0.1% of the best cost.
+
+
 def test_the_same_question_begins_at_the_same_answer():
     source = isac.optimize(**OFFERS, episodes=12, fresh=0, **HERE)
     assert (

@@ -51,7 +51,7 @@ class FinalCheck:
     def rounds(self) -> Iterator[Round]:
         """A round must be stored before the next is asked for.
 
-        The result plays enough for the pairs, then the baseline plays, and then the result takes what is left.
+        The result plays enough for the pairs, then the baseline, and then the result takes what is left.
         """
         result = self._latest.parameters
         baseline = self._options.baseline

@@ -1,4 +1,4 @@
-"""The default learner on cases of benchmarks/rules. It runs beside the tuners, as SimOpt needs an older NumPy."""
+"""The default learner on benchmarks/rules, in the tuners' environment, as SimOpt needs an older NumPy."""
 
 import functools
 import itertools

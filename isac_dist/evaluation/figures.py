@@ -9,6 +9,8 @@ from isac_dist.core.results import ConstraintValue, Figures
 from isac_dist.offpolicy.value.answer import Answer
 from isac_dist.offpolicy.value.own import own_value
 
+_UNSEEN = 3  # The rule of three: what n episodes never met may still befall 3 in n.
+
 type Estimate = Callable[[Formula | str], Answer]
 """From a formula, or a metric's name."""
 
@@ -17,13 +19,21 @@ def figures(
     estimate: Estimate, names: Iterable[str], conditions: list[Constraint], doubt: str | None
 ) -> Figures:
     def judged(constraint: Constraint) -> ConstraintValue:
-        slack = estimate(constraint.slack)
-        holds = True if slack.value >= slack.margin else False if slack.value < -slack.margin else None
-        shown = estimate(constraint.quantity).doubted(doubt).as_json()
+        slack, quantity = estimate(constraint.slack), estimate(constraint.quantity)
+        margin = slack.margin
+        if constraint.quantity.is_linear and quantity.ess and _never_varied(quantity):
+            margin = max(margin, _UNSEEN / quantity.ess)
+        holds = True if slack.value >= margin else False if slack.value < -margin else None
+        shown = quantity.doubted(doubt).as_json()
         return cast(ConstraintValue, {"constraint": constraint.text, **shown, "holds": holds})
 
     metrics = {name: estimate(name).doubted(doubt).as_json() for name in names}
     return {"metrics": metrics, "constraints": list(map(judged, conditions))}
+
+
+def _never_varied(event: Answer) -> bool:
+    """Whether it looks like an event that never or always happened."""
+    return event.stderr < 1e-12 and round(event.value, 12) in (0, 1)
 
 
 def from_own(totals: Totals) -> Estimate:

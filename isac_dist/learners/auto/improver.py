@@ -52,7 +52,7 @@ class Improver:
         steps = steps._replace(actions=np.minimum(steps.actions, bounds).astype(steps.actions.dtype))
         spaces = policy.observation_space, policy.action_space
         critic = choose_critic(steps, episodes.first_observations, *spaces, foresight, settings, rng)
-        if is_alone:
+        if is_alone and not isinstance(critic, CountedCritic):  # Counts hope nothing of an untried action.
             critic = _Wary(critic, steps, policy.action_space)
         fitter = Fitter(policy, critic, self._initial, episodes.steps, settings, rng)
         actor = (
@@ -74,14 +74,11 @@ class _Wary:
         self.is_brittle = critic.is_brittle
         self._critic = critic
         self._charge = float(steps.rewards.std())
-        self._support = None if isinstance(critic, CountedCritic) else Support(critic, steps, done)
+        self._support = Support(critic, steps, done)
 
     def outlook(self, actions: Array) -> Outlook:
         outlook = self._critic.outlook(actions)
-        if self._support:
-            trespass = self._support.trespass(actions, outlook)
-        else:
-            trespass = outlook.foresight.steps * (outlook.novelty > 1)
+        trespass = self._support.trespass(actions, outlook)
         return outlook._replace(rewards=outlook.rewards - self._charge * trespass)
 
     def noise(self, weights: Array) -> float:

@@ -35,7 +35,7 @@ class Rehearsal:
             )
         if self._task.options.constraints:
             return self._constrained(state)
-        for _ in range(self._settings.rehearsals):
+        for _ in range(self._settings.rehearsals[not self._policy.is_universal]):
             state, _ = self._improved(state, np.arange(len(self._episodes)))
         proposal = self._proposal(state)
         return state._replace(
@@ -89,7 +89,7 @@ class Rehearsal:
             )
 
         tried = [(state.parameters, forecast(state.parameters))]
-        for _ in range(4 * settings.rehearsals):
+        for _ in range(settings.rehearsals[1]):
             state, _ = self._improved(state, np.arange(len(episodes)))
             tried.append((proposal := self._proposal(state), totals := forecast(proposal)))
             state = state.with_prices(state.prices.corrected(np.sign(-totals[1:]), settings))

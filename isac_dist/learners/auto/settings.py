@@ -174,8 +174,8 @@ class Settings:
     """Of the way from the incumbent to a better policy that misses a constraint."""
 
     # Learning from sources alone.
-    rehearsals: int = 3
-    """Updates on inherited steps. Under constraints it takes four times as many, to find their prices."""
+    rehearsals: tuple[int, int] = (3, 12)
+    """Updates on inherited steps: usually, and where prices or a family's small steps take many."""
 
     # Stopping.
     review_growth: float = 1.5

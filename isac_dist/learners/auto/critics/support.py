@@ -35,7 +35,7 @@ class Support:
         self._ramps = _RAMP * actions.std(axis=0) + 1e-9
 
     def trespass(self, actions: Array, outlook: Outlook) -> Array:
-        """For `actions` [n, k, width]: 0 among the neighbours', and beyond them all the steps that lie ahead."""
+        """For `actions` [n, k, width]: 0 among the neighbours', and else about all the steps ahead."""
         beyond = np.maximum(self._low[:, None] - actions, actions - self._high[:, None]).clip(0)
         unknown = np.log1p(beyond / self._ramps).sum(axis=2)  # It never levels off, so a search finds back.
         for column in np.flatnonzero(self._is_choice):
