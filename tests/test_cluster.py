@@ -103,6 +103,19 @@ def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres, tmp_path)
     assert ARG_PASSWORD not in cluster.logs() + str(run.record())
 
 
+def test_a_model_with_a_rule_and_a_constraint_runs_as_a_job(cluster, postgres):
+    shutil.copy(Path(__file__).parents[1] / "tests/models.py", "mine.py")
+    store = postgres.new_database()
+    options = {"policy": "mine.py:above", "vary": "least=0.0..1.0", "maximize": "earned", "episodes": 10}
+    calm = isac.optimize("mine.py:offers", name="calm", constraints="taken <= 3", workers=0, **options)
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--workers=1", "--name=job"
+    command(cluster, "run", "mine.py:offers", "--constraint=taken <= 3", *flags, *job)
+    run = isac.open_run("job", store=store)
+    wait_until(lambda: run.status != "running")
+    assert contents("job", store) == contents("calm") and run.summary()["gain"] == calm.summary()["gain"]
+
+
 def test_what_cannot_work_is_refused_before_anything_is_stored(cluster):
     run = "run", "queue", f"--address={cluster.address}"
     assert "nodes. Use PostgreSQL" in command(cluster, *run, status=2).stderr

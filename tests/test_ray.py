@@ -28,8 +28,10 @@ def test_actors_give_the_same_run_as_one_process(store, problem, workers):
 
 def test_a_rule_is_tuned_on_actors_as_in_one_process(postgres):
     store = postgres.new_database()
-    isac.optimize(**SHOP, name="alone", episodes=12, workers=0)
-    isac.optimize(**SHOP, name="spread", episodes=12, workers=2, store=store)
+    source = isac.optimize(**SHOP, episodes=4, workers=0)
+    options = {"source": source, "constraints": "sold / demand >= 0.95", "episodes": 8, "fresh": 3}
+    isac.optimize(name="alone", workers=0, **options)
+    isac.optimize(name="spread", workers=2, store=store, **options)
     assert contents("spread", store) == contents("alone")
 
 

@@ -144,6 +144,12 @@ def counter(rng, decide, record, speed=0.6):
         record(came=comes, joined=joins, waited=waiting, wage=speed)
 
 
+def _best_counter():
+    """By a grid, since a search from the start does not reach the low limits."""
+    grid = [(limit, speed) for limit in (1, 2, 3) for speed in np.linspace(0.5, 0.75, 41).tolist()]
+    return min(grid, key=lambda point: (not SHORT_WAITS.is_feasible(point), SHORT_WAITS.judged(point)[0]))
+
+
 SHORT_WAITS = Constrained(
     counter,
     admit,
@@ -153,6 +159,7 @@ SHORT_WAITS = Constrained(
         (10 * t["wage"] + 8 * (t["came"] - t["joined"])).mean(),
         t["waited"].sum() / t["joined"].sum() - 0.8,
     ),
+    exact=_best_counter,
     limit=(1, 20),
     speed=(0.3, 0.9),
 )

@@ -147,7 +147,7 @@ class Settings:
     search_sweeps: int = 8
     wariness: float = 1.0
     """The standard errors by which new settings must beat those that are handed over."""
-    margin: float = 1.8
+    margin: float = 2.1
     """The standard errors by which what is handed over must meet each constraint."""
     reachable: float = 0.6
     """A search asks for at most this share of the widest margin that it has seen. Or it would ignore cost."""
