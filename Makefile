@@ -3,14 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := .tools/uv/bin/uv
 
-.PHONY: demo test lint benchmarks lock
+.PHONY: demo test test-long lint benchmarks lock
 
 demo: $(VENV)/ready
 	$(BIN)/isac run queue --initial 60
 
 # Many tests wait, so there are more workers than cores, and idle BLAS threads sleep rather than spin.
 test: $(VENV)/ready
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 3 --dist worksteal
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 3 --dist worksteal -m "not long"
+
+test-long: $(VENV)/ready
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 3 --dist worksteal -m long
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

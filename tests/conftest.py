@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -8,8 +9,15 @@ from tests.postgres import Postgres, find_binaries
 from tests.support import set_data_folder
 from tests.tools import require
 
+LONG = tuple(Path(__file__).with_name("long.txt").read_text().splitlines()[1:])
+
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(LONG):
+        item.add_marker("long")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -65,7 +65,7 @@ def test_examples_run(page):
             run([sys.executable, "-c", text])
         else:
             for line in text.replace("\\\n", "").splitlines():
-                if page == PAGES[0]:  # As newcomers type them, and with a Ray of their own.
+                if page == PAGES[0] and "--vary" in line:  # As newcomers type it, and with a Ray of its own.
                     run([*COMMAND, *shlex.split(line, comments=True)[1:]])
                 else:
                     run_line(line)

@@ -28,8 +28,7 @@ def answer_html(record: RunRecord, summary: Summary, titled: bool) -> str:
         kept = slice(1 if before else 2, None)
         heads = "".join(f"<th>{head}</th>" for head in ("", "before", "after" if before else "value")[kept])
         lines = (
-            f"<tr><th>{escaped(row[0])}</th>{''.join(f'<td>{escaped(text)}</td>' for text in row[kept])}</tr>"
-            for row in rows
+            f"<tr><th>{escaped(row[0])}</th>{''.join(map(_figure_cell, row[kept]))}</tr>" for row in rows
         )
         parts.append(
             f'<table class="answer"><thead><tr><th>in an episode</th>{heads}</tr></thead>'
@@ -39,6 +38,11 @@ def answer_html(record: RunRecord, summary: Summary, titled: bool) -> str:
     cautions = [summary["value"]["reason"], summary["gain"]["reason"] if before else None, summary["message"]]
     parts += [f"<p>Caution: {escaped(caution)}.</p>" for caution in dict.fromkeys(cautions) if caution]
     return "\n".join(parts)
+
+
+def _figure_cell(text: str) -> str:
+    """A figure stays on one line with its margin."""
+    return f"<td>{escaped(text).replace(' ± ', '&nbsp;±&nbsp;')}</td>"
 
 
 def objective_name(record: RunRecord) -> str:

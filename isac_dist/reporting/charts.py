@@ -41,7 +41,7 @@ def charts(run: ReportData) -> Iterator[Chart]:
         reading = (
             "Estimated from the stored episodes, with the other numbers as in the result, which is the dot. "
             "The band is the doubt. Green is nearly as good"
-            + "; dotted clearly misses a constraint"
+            + "; dotted seems to miss a constraint"
             * bool(run.summary["constraints"])
         )
         yield Chart(f"Changing {curve.label}", f"{reading}.", functools.partial(_curve, curve, sign, name))
