@@ -18,9 +18,9 @@ from isac_dist.core.arrays import row_keys
 from isac_dist.experiment import Experiment
 from isac_dist.learners.auto.critics.base import Backup, Foresight
 from isac_dist.learners.auto.critics.choice import choose_critic
+from isac_dist.learners.auto.critics.endings import with_time_limits
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
-from isac_dist.learners.auto.endings import with_time_limits
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS

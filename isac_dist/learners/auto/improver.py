@@ -14,8 +14,8 @@ from isac_dist.learners.auto.actor.searching import SearchingActor
 from isac_dist.learners.auto.critics.base import Critic, Outlook
 from isac_dist.learners.auto.critics.choice import are_listed, choose_critic
 from isac_dist.learners.auto.critics.counted import CountedCritic
+from isac_dist.learners.auto.critics.endings import foresight_of, with_time_limits
 from isac_dist.learners.auto.critics.support import Support
-from isac_dist.learners.auto.endings import foresight_of, with_time_limits
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.state import AutoState

@@ -5,8 +5,8 @@ import numpy as np
 from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
 from isac_dist.learners.auto.actor.base import Improvement
+from isac_dist.learners.auto.critics.endings import with_time_limits
 from isac_dist.learners.auto.critics.totals import TotalsCritic
-from isac_dist.learners.auto.endings import with_time_limits
 from isac_dist.learners.auto.improver import Improver
 from isac_dist.learners.auto.pricing import payments
 from isac_dist.learners.auto.settings import Settings

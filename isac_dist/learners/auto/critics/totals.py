@@ -9,10 +9,10 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import Episodes
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto.critics.base import Foresight
+from isac_dist.learners.auto.critics.endings import foresight_of
 from isac_dist.learners.auto.critics.model import Model
 from isac_dist.learners.auto.critics.smooth import SmoothCritic
 from isac_dist.learners.auto.critics.support import Support
-from isac_dist.learners.auto.endings import foresight_of
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.transitions import DistinctSteps
 

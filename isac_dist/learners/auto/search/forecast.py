@@ -7,8 +7,8 @@ import numpy as np
 from isac_dist.core.arrays import Array, typical
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space, leaf_description
+from isac_dist.learners.auto.critics.endings import with_time_limits
 from isac_dist.learners.auto.critics.totals import TotalsCritic
-from isac_dist.learners.auto.endings import with_time_limits
 from isac_dist.learners.auto.pricing import payments
 from isac_dist.learners.auto.search.experience import Experience
 from isac_dist.learners.auto.settings import Settings
