@@ -145,6 +145,7 @@ def test_resuming_changes_nothing(options):
         ({"minimize": "cvar(miss, 95)"}, "a level between 0 and 1"),
         ({"minimize": "cvar(cvar(miss, 0.9), 0.9)"}, "takes arithmetic on metrics"),
         ({"minimize": "quantile(miss)"}, "a level"),
+        ({"baseline": models.above}, "use `isac evaluate"),
         ({"baseline": "x=2"}, "runs from 0.0 to 1.0"),
     ],
 )

@@ -123,7 +123,7 @@ class DefiningOptions(SharedOptions, ConstraintsOption, total=False):
     """isac and td: the critic's. polynomial, one-hot, tiles, radial, fourier, or your own."""
     initial: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.start)]
     """Where to start: values by name, as in s=25,S=90; or all the parameters, as numbers or a .npy file."""
-    baseline: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.start)]
+    baseline: Annotated[Numbers | Mapping[str, Any] | None, Form("VALUES", ranges.baseline)]
     """auto: what the result is compared with, written as --initial is. Default: the start."""
     step_size: Positive
     """A fixed gradient step."""

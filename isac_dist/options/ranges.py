@@ -44,6 +44,14 @@ def start(given: Any) -> list[float] | dict[str, Any]:
     return values(given) if is_named and not str(given).lower().endswith(".npy") else numbers(given)
 
 
+def baseline(given: Any) -> list[float] | dict[str, Any]:
+    if callable(given) or (isinstance(given, str) and ".py:" in given):
+        raise InputError(
+            "it takes values; to compare with another rule, use `isac evaluate --baseline --fresh`"
+        )
+    return start(given)
+
+
 def _range(name: str, spec: Any) -> dict[str, Any]:
     match spec:
         case str() if ".." in spec and "," not in spec:

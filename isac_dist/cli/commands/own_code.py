@@ -11,7 +11,19 @@ from isac_dist.options.keywords import OptimizeOptions
 
 
 @shared.with_flags(
-    "policy", "vary", "minimize", "maximize", "features", "initial", "seed", "arg", "config", "step_timeout"
+    "policy",
+    "vary",
+    "minimize",
+    "maximize",
+    "constraints",
+    "source",
+    "store",
+    "features",
+    "initial",
+    "seed",
+    "arg",
+    "config",
+    "step_timeout",
 )
 def check(
     problem: shared.Problem = None, as_json: shared.Json = False, **options: Unpack[OptimizeOptions]
