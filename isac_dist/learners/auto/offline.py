@@ -42,11 +42,13 @@ class Rehearsal:
             parameters=proposal if self._is_borne_out(proposal, start) else start.parameters
         )
 
-    def _improved(self, state: AutoState, places: Array) -> tuple[AutoState, Improvement]:
+    def _improved(
+        self, state: AutoState, places: Array, is_wary: bool = True
+    ) -> tuple[AutoState, Improvement]:
         rewards = state.prices.rewards(self._paid[self._episodes.steps_of(places)[0]])
         even = np.full(len(places), 1 / len(places))
         episodes = self._episodes.chosen(places)
-        _, found = self._improver(state, episodes, rewards, even, self._rng, is_alone=True)
+        _, found = self._improver(state, episodes, rewards, even, self._rng, is_alone=is_wary)
         return state._replace(greedy=found.greedy, explorer=found.explorer), found
 
     def _proposal(self, state: AutoState) -> Array:
@@ -56,11 +58,15 @@ class Rehearsal:
         """Whether it beats the start by the critic of each half of the episodes.
 
         It was fitted to both, so the same must hold of what each half proposes, by the other's critic.
+        These charge no trespass, or they would refuse all that only the other half has shown.
         """
         if len(self._episodes) < 2:
             return True
         states, critics = zip(
-            *(self._improved(start, np.arange(first, len(self._episodes), 2)) for first in (0, 1)),
+            *(
+                self._improved(start, np.arange(first, len(self._episodes), 2), is_wary=False)
+                for first in (0, 1)
+            ),
             strict=True,
         )
 
