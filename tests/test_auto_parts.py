@@ -21,6 +21,7 @@ from isac_dist.learners.auto.critics.choice import choose_critic
 from isac_dist.learners.auto.critics.endings import with_time_limits
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
+from isac_dist.learners.auto.improver import Improver
 from isac_dist.learners.auto.returns import RealReturns
 from isac_dist.learners.auto.saturation import useful_bounds
 from isac_dist.learners.auto.settings import DEFAULTS
@@ -215,10 +216,22 @@ def finds_the_best_of_32_leaves_in_about_one_try_each(settings):
     return all(mean_return(tree, 5 * 42, settings, seed) == 31 for seed in range(6))
 
 
+def regret_from_all_ends(tastes, settings):
+    """Of a network's first proposal, once random episodes have shown every dish."""
+    problem = mazes.recipe(tastes)
+    task = Experiment.new({"problem": problem.simulator()}).task
+    policy, played = random_episodes(problem.simulator(), 600)
+    start = AutoState.starting(policy.initial(0))
+    _, found = Improver(task, settings)(
+        start, played, played.rewards, np.full(600, 1 / 600), np.random.default_rng(0)
+    )
+    return problem.regret(
+        problem.value(HandedOver(policy, policy.sharpened(found.greedy, settings.sharpness)))
+    )
+
+
 def steers_a_network_to_the_best_of_unrelated_ends(settings):
-    problem = mazes.recipe(tastes=2)
-    policy, found = handed_over(problem.simulator(), 200, settings)
-    return problem.is_there(problem.value(HandedOver(policy, found[-1])))
+    return max(regret_from_all_ends(tastes, settings) for tastes in range(8)) < 0.05
 
 
 def state_after(problem, updates, settings):

@@ -126,6 +126,13 @@ def test_it_stays_with_the_actions_that_the_steps_have_shown():
     assert rule.best == {"s": 4}
 
 
+def test_episodes_can_be_collected_before_any_objective_is_known():
+    logs = isac.collect(models.offers, episodes=100, **HERE)
+    assert worth_of(isac.optimize(source=logs, maximize="earned - 0.5 * taken", episodes=0), 0.5) > 1.2
+    isac.export_run(logs.name, "log.csv")
+    assert isac.import_run("log.csv", problem=models.offers).summary()["episodes"] == 100
+
+
 def test_a_threshold_is_found_from_other_thresholds():
     logs = isac.collect("queue", parameters=[20, 40, 60], episodes=600, **HERE)
     assert 27.3 < isac.optimize(source=logs, episodes=0).parameters[0] < 45.7  # Within 0.1% of the best cost.
