@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from isac_dist.core.arrays import Array
+from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.formulas import Formula
 from isac_dist.core.measures import Tangent, Totals
 from isac_dist.core.results import Estimator
@@ -91,7 +91,7 @@ class Judge:
             paid = paid * sample.discounts[episodes.times]
             value, influence = own.step_weights.weighted(paid)
             influence = sample.by_cluster(influence)
-            spread = float(np.add.reduceat(paid, episodes.offsets[:-1]).std()) or abs(value)
+            spread = float(run_sums(paid, episodes.offsets).std()) or abs(value)
             margin = doubt.margin(influence, 0.0, answer.ess, spread)
             found = answer._replace(value=value, stderr=math.sqrt(influence @ influence), margin=margin)
             return found.doubted(too_thin(formula, answer.ess))

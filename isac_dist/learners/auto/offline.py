@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isac_dist.core.arrays import Array
+from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.episodes import Episodes
 from isac_dist.learners.auto.actor.base import Improvement
 from isac_dist.learners.auto.critics.endings import with_time_limits
@@ -85,7 +85,7 @@ class Rehearsal:
         spaces = policy.observation_space, policy.action_space
         critic = TotalsCritic(episodes, self._paid, spaces, self._task.options.gamma, settings, self._rng)
         observations, masks, _ = critic.anchors
-        spreads = np.add.reduceat(self._paid, episodes.offsets[:-1]).std(axis=0)[1:] + 1e-300
+        spreads = run_sums(self._paid, episodes.offsets).std(axis=0)[1:] + 1e-300
         errors = spreads / np.sqrt(len(episodes))
 
         def forecast(parameters: Array) -> Array:

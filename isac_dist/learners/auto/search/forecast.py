@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from isac_dist.core.arrays import Array, typical
+from isac_dist.core.arrays import Array, run_sums, typical
 from isac_dist.core.errors import InputError
 from isac_dist.core.spaces import Space, leaf_description
 from isac_dist.learners.auto.critics.endings import with_time_limits
@@ -43,7 +43,7 @@ class RuleForecast:
             Space({"type": "tuple", "parts": [rule.action_space.description, box]}),
         )
 
-        totals = np.add.reduceat(paid, episodes.offsets[:-1])
+        totals = run_sums(paid, episodes.offsets)
         places = np.flatnonzero(_are_usual(totals, episodes.streams, settings))
         paid = paid[episodes.steps_of(places)[0]]
         is_alone = not len(experience.tries.counts)
