@@ -61,7 +61,8 @@ def test_what_enters_the_image_builds_the_whole_package(symlinks):
         pytest.skip("it downloads the build backend, so only CI runs it")
     rules = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
     kept = [rule[1:] for rule in rules if rule.startswith("!")]
-    subprocess.run(["tar", "-cf", Path("context.tar").absolute(), *kept], cwd=ROOT, check=True)
+    pack = "tar", "--exclude=__pycache__", "-cf", Path("context.tar").absolute()  # Other tests write there.
+    subprocess.run([*pack, *kept], cwd=ROOT, check=True)
     shutil.unpack_archive("context.tar", "context")
     for folder in () if symlinks else ("actors", "storage"):  # As Git for Windows checks them out.
         Path("context/isac_dist", folder).unlink()
