@@ -20,6 +20,7 @@ from isac_dist.learners.auto.critics.base import Backup, Foresight
 from isac_dist.learners.auto.critics.choice import choose_critic
 from isac_dist.learners.auto.critics.endings import with_time_limits
 from isac_dist.learners.auto.critics.kernels import Smoother, similarity
+from isac_dist.learners.auto.critics.markov import hidden_share
 from isac_dist.learners.auto.critics.polynomial import SparseQuadratic
 from isac_dist.learners.auto.improver import Improver
 from isac_dist.learners.auto.returns import RealReturns
@@ -328,6 +329,32 @@ def test_a_models_ends_are_time_limits_unless_its_last_steps_stand_out():
 def test_a_misleading_critic_is_overruled_and_the_run_does_not_claim_to_have_converged():
     run = isac.optimize(tempting(), workers=0, fresh=0)
     assert run.policy.probabilities([0])[0, 1] < 0.05 and run.summary()["finished"].startswith("stuck")
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+@pytest.mark.parametrize("read", [float, round])
+def test_only_an_observation_that_hides_the_state_leaves_something_to_the_step_before(is_hidden, read):
+    def weather(rng, decide, record):
+        level = 0.0
+        for _ in range(50):
+            level = read(0.9 * level + rng.normal())
+            seen = read(level + is_hidden * rng.normal(0, 2))
+            record(cost=decide(float(seen), actions=2) * abs(level) + level)
+
+    policy, played = random_episodes(weather, 100)
+    spaces = policy.observation_space, policy.action_space
+    share = hidden_share(played, *spaces, DEFAULTS, np.random.default_rng(0))
+    assert share > 10 * DEFAULTS.hidden if is_hidden else share < DEFAULTS.hidden / 10
+
+
+@pytest.mark.parametrize(("stickiness", "word"), [(0.0, "converged"), (0.9, "cannot tell")])
+def test_a_run_with_hidden_state_does_not_claim_to_have_converged(stickiness, word):
+    def step(mood, action, rng):
+        return mood if rng.random() < stickiness else int(rng.integers(2)), 2.0 * action + mood, False
+
+    blind = isac.Simulator(lambda rng: 0, step, Discrete(1), Discrete(2), observe=lambda _: 0, max_steps=20)
+    verdicts = (point.diagnostics.finished for point in product.updates(blind, 0))
+    assert next(filter(None, verdicts)).startswith(word)
 
 
 def test_a_sum_of_steps_is_exact_and_ends_before_it_diverges():

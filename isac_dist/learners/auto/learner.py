@@ -13,6 +13,7 @@ from isac_dist.core.spaces import Space
 from isac_dist.learners.auto import stopping, trials
 from isac_dist.learners.auto.actor.base import Improvement
 from isac_dist.learners.auto.critics.counted import CountedCritic
+from isac_dist.learners.auto.critics.markov import hidden_share
 from isac_dist.learners.auto.feasibility import Feasibility
 from isac_dist.learners.auto.improver import Improver
 from isac_dist.learners.auto.offline import Rehearsal
@@ -131,10 +132,16 @@ class AutoLearner(Learner):
             if feasibility:  # Slack that is left over could have been sold at its price.
                 regrets = regrets._replace(mark=regrets.mark + own.amounts @ feasibility.spare(own.mark))
             own, finished = stopping.review(own, real, regrets, luck, settings)
+            if finished == stopping.CONVERGED and not real.is_perfect(own.parameters):
+                finished = stopping.HIDDEN_STATE if self._hides_state(episodes, rng) else finished
             finished = finished if shown.get("feasible", True) else finished and stopping.INFEASIBLE
         return own.stored(), Diagnostics(
             real.estimate(judged), details=shown, finished=finished, judged=judged
         )
+
+    def _hides_state(self, episodes: Episodes, rng: np.random.Generator) -> bool:
+        spaces = self._policy.observation_space, self._policy.action_space
+        return hidden_share(episodes, *spaces, self._settings, rng) > self._settings.hidden
 
     def _with_inherited(self, episodes: Episodes, updates: int) -> Episodes:
         """Of those from another simulator, each update keeps half as many, as the run's own take over."""

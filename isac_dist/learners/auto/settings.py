@@ -194,6 +194,11 @@ class Settings:
 
     The real margin comes out up to half as wide again, and should stay under 5%.
     """
+    hidden: float = 0.003
+    """If the step before explains this share of an outcome, the critic's word is no evidence."""
+    remembering: float = 4.0
+    """The standard errors that are taken off each such covariance, since many are tried."""
+    recalled_steps: int = 10_000
     patience: int = 5
     """Reviews without progress, after which a run is stuck."""
     exceptions: int = 10

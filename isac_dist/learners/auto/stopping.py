@@ -14,6 +14,10 @@ _CHECKED_SHARE = 0.2  # Of a run, that its final check adds.
 LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already about the best.
 
 CONVERGED = "converged: more simulation would not pay, as three reviews in a row found next to no gain"
+HIDDEN_STATE = (
+    "cannot tell: the critic sees no more gain, but may be wrong, since earlier steps bear on what follows "
+    "in ways that the observation does not show; a fuller observation may allow a better policy"
+)
 NOTHING_TO_LEARN = "stuck: nearly every episode earned the same, so there is nothing to learn from"
 INFEASIBLE = "stuck: nothing feasible was found; the result is what came nearest to the constraints"
 

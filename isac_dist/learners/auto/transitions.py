@@ -24,17 +24,30 @@ class DistinctSteps(NamedTuple):
     """[rows, quantities], which are paid at each step as the rewards are."""
 
     @classmethod
-    def of(cls, episodes: Episodes, others: Array | None = None) -> DistinctSteps:
+    def each(cls, episodes: Episodes, others: Array | None = None) -> DistinctSteps:
+        """A row for every step, however many are alike."""
         others = np.empty((episodes.steps, 0)) if others is None else others.clip(-LARGEST, LARGEST)
         continues = np.ones(episodes.steps, bool)
         continues[episodes.offsets[1:] - 1] = ~episodes.terminated
-        observations, masks, actions = episodes.observations, episodes.masks, episodes.actions
-        following = episodes.next_observations()
-        rewards = episodes.rewards.clip(-LARGEST, LARGEST)
-        keys = row_keys(observations, actions, rewards, following, continues, others)
+        return cls(
+            episodes.observations,
+            episodes.masks,
+            episodes.actions,
+            episodes.rewards.clip(-LARGEST, LARGEST),
+            episodes.next_observations(),
+            continues,
+            np.ones(episodes.steps),
+            others,
+        )
+
+    @classmethod
+    def of(cls, episodes: Episodes, others: Array | None = None) -> DistinctSteps:
+        every = cls.each(episodes, others)
+        keys = row_keys(
+            every.observations, every.actions, every.rewards, every.following, every.continues, every.others
+        )
         _, from_end, counts = np.unique(keys[::-1], return_index=True, return_counts=True)
         order = np.argsort(-from_end)
-        every = cls(observations, masks, actions, rewards, following, continues, continues, others)
         return every.part(episodes.steps - 1 - from_end[order])._replace(counts=counts[order].astype(float))
 
     def part(self, rows: Array) -> DistinctSteps:
