@@ -13,10 +13,16 @@ import isac_dist as isac
 from benchmarks.rules import service
 from isac_dist.core.formulas import Constraint, Formula
 from isac_dist.core.measures import Tangent, Totals
+from isac_dist.core.variables import Variables
 from isac_dist.learners.auto.search.experience import Experience
 from isac_dist.learners.auto.search.forecast import RuleForecast
+from isac_dist.learners.auto.search.moves import most_telling
 from isac_dist.learners.auto.settings import DEFAULTS
 from isac_dist.offpolicy.surface.cube import Cube
+from isac_dist.offpolicy.surface.surrogate import Belief, Surrogate
+from isac_dist.offpolicy.surface.taming import tamed_surrogate
+from isac_dist.offpolicy.surface.tries import Tries
+from isac_dist.options.ranges import ranges
 from tests import models
 from tests.models import DIAL
 from tests.support import cli, contents, filled_window, setting
@@ -183,3 +189,38 @@ def test_the_steps_shares_add_up_to_each_episodes_sample(gamma):
     tangent = Tangent(formula, table, np.full(40, 1 / 40))
     paid = dataclasses.replace(episodes, rewards=tangent.paid(episodes, gamma))
     np.testing.assert_allclose(paid.returns(gamma), tangent.samples(table), atol=1e-8)
+
+
+def slack_of_tries(places, slacks):
+    """What both surrogates take, for one episode at each place in a range from 0 to 1."""
+    cube = Cube(Variables(ranges({"x": (0.0, 1.0)})))
+    numbers = np.arange(len(places))
+    return cube, Tries.of(numbers, numbers, places[:, None]), Totals(slacks, {}).objective(None)
+
+
+def test_a_wait_that_explodes_far_away_does_not_blur_the_edge_of_its_constraint():
+    def worst_error(fit):
+        rng = np.random.default_rng(0)
+        places = np.append(rng.uniform(0, 0.4, 8), rng.uniform(0.5, 1, 24))
+        waits = np.exp(12 * (0.7 - places)) * rng.lognormal(-0.045, 0.3, len(places))
+        surrogate = fit(*slack_of_tries(places, 1 - waits), None, None, np.array([0.75]))
+        belief = surrogate.belief(near := np.array([[0.7], [0.8], [0.9]]))
+        return np.max(np.abs(belief.means - 1 + np.exp(12 * (0.7 - near[:, 0]))) + belief.deviations)
+
+    assert worst_error(tamed_surrogate) < 0.5 < worst_error(Surrogate)
+
+
+def test_rare_disasters_count_in_full_towards_a_constraint():
+    places = np.random.default_rng(0).random(200)
+    floods = np.arange(200) % 10 == 0
+    surrogate = tamed_surrogate(*slack_of_tries(places, 0.05 - floods), None, None, np.array([0.5]))
+    assert surrogate.means(GRID[:, None]).mean() == pytest.approx(-0.05, abs=0.01)
+
+
+def test_news_of_a_slack_is_never_taken_to_do_harm():
+    """The best of two settings has no slack to spare, and the try of the other tells nothing."""
+    doubt = np.diag([1.0, 1e-12])
+    objective = Belief(np.array([1.0, -9.0]), 0 * doubt, 0 * doubt, np.eye(2))
+    slack = Belief(np.array([0.0, 1.0]), doubt, doubt, doubt + np.eye(2))
+    _, promise = most_telling([objective, slack], np.array([5.0]), 0.0, 2)
+    assert promise > -1e-3

@@ -1,5 +1,6 @@
 """`source=`: new questions of stored episodes, with more simulation or none."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ import pytest
 
 import isac_dist as isac
 from benchmarks import reuse
+from benchmarks.rules import service
+from isac_dist.learners.auto.dispatch import Auto
+from isac_dist.learners.auto.settings import DEFAULTS
 from tests import models
 from tests.models import DIAL
 from tests.support import cli, cli_json, contents, set_data_folder
@@ -185,3 +189,20 @@ def test_faults_are_named_before_the_run_is_created(dial, tosses):
         with pytest.raises(isac.InputError, match=cause):
             isac.optimize(episodes=0, **options)
     assert "name a problem" in cli("run", status=2).stderr and len(isac.runs()) == 1
+
+
+def test_a_result_that_met_its_constraints_is_not_given_up_for_a_wider_margin(monkeypatch):
+    question = {"minimize": "spent", "constraints": ["miss <= 0.05"], "episodes": 30, "seed": 1}
+    source = isac.optimize(**DIAL | question, **HERE)
+    warier = dataclasses.replace(DEFAULTS, margin=6.0, reachable=1.0)  # As a new fit's doubts may be.
+    monkeypatch.setattr(Auto.for_task.__func__, "__defaults__", (warier,))
+    same = isac.optimize(source=source, minimize="2 * spent", episodes=0)
+    anew = isac.optimize(source=source, constraints=["miss <= 0.0501"], episodes=0)
+    assert same.best["x"] <= source.best["x"] < anew.best["x"]
+
+
+def test_a_source_whose_rule_was_an_object_asks_for_it():
+    options = {"vary": {"s": (0, 150)}, "minimize": "held", "episodes": 4, "fresh": 0}
+    isac.optimize(service.store, policy=service.reorder, name="a", **options, **HERE)
+    with pytest.raises(isac.InputError, match="pass it again as policy="):
+        isac.optimize(source="a", episodes=0)

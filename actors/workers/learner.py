@@ -8,7 +8,6 @@ from isac_dist.actors.workers.store_client import open_store
 from isac_dist.core.arrays import Array
 from isac_dist.core.batches import Batch
 from isac_dist.core.episodes import Episodes
-from isac_dist.core.inheritance import KEPT_AS, Inheritance
 from isac_dist.evaluation.evidence import caveat
 from isac_dist.learners.base import Diagnostics
 from isac_dist.learners.loop import LearningLoop
@@ -32,7 +31,7 @@ class LearnerWorker:
         self._reader = RunReader(self._database, run)
         self._source = RunReader(self._database, setup.options.source or run)
         self._writer = RunWriter(self._database, setup.access.lease)
-        task = setup.task()._replace(inheritance=Inheritance.from_arrays(self._reader.arrays(KEPT_AS)))
+        task = setup.task()._replace(inheritance=self._reader.inheritance())
         self._loop = LearningLoop(task, self._other_family())
         self._read_up_to = 0
         self._last: Iteration | None = None

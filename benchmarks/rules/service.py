@@ -1,5 +1,9 @@
 """Models with service levels or risk. Four have closed forms, which are the functions named `exact_…`."""
 
+import bisect
+import collections
+import heapq
+
 import numpy as np
 from scipy import stats
 
@@ -162,4 +166,45 @@ SHORT_WAITS = Constrained(
     exact=_best_counter,
     limit=(1, 20),
     speed=(0.3, 0.9),
+)
+
+
+def helpline(rng, decide, record, agents=9, speed=1.0):
+    """Callers who are not admitted go to an outside centre. With too few agents, waits explode."""
+    free = [0.0] * agents
+    answers = collections.deque()
+    for now, length in zip(rng.exponential(0.2, 150).cumsum(), rng.exponential(1, 150), strict=True):
+        while answers and answers[0] <= now:
+            answers.popleft()
+        if decide(len(answers), actions=2):
+            answers.append(max(free[0], now))
+            heapq.heapreplace(free, answers[-1] + length / speed)
+            record(waited=answers[-1] - now, passed_on=0)
+        else:
+            record(passed_on=1)
+    record(wages=75 * agents * (1 + speed**2) / 2)
+
+
+def _best_helpline():
+    """Each low limit at its slowest feasible speed. A search from the start does not reach them."""
+    speeds = np.linspace(0.5, 1.5, 256).tolist()
+
+    def slowest(*own):
+        place = bisect.bisect(speeds, False, key=lambda speed: WORST_WAITS.is_feasible((*own, speed)))
+        return *own, speeds[min(place, len(speeds) - 1)]
+
+    points = [slowest(limit, agents) for limit in (2, 3, 4) for agents in (5, 6, 7)]
+    return min(filter(WORST_WAITS.is_feasible, points), key=lambda point: WORST_WAITS.judged(point)[0])
+
+
+WORST_WAITS = Constrained(
+    helpline,
+    admit,
+    "wages + 6 * passed_on",
+    ["cvar(waited, 0.8) <= 20"],
+    lambda t: ((t["wages"] + 6 * t["passed_on"]).mean(), cvar(t["waited"], 0.8) - 20),
+    exact=_best_helpline,
+    limit=(1, 30),
+    agents=(1, 15),
+    speed=(0.5, 1.5),
 )

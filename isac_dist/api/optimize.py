@@ -20,7 +20,6 @@ from isac_dist.api.trust import consent
 from isac_dist.core import passwords
 from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError, IsacError
-from isac_dist.core.inheritance import KEPT_AS, Inheritance
 from isac_dist.experiment import Experiment, named
 from isac_dist.experiment.posing import Forerunner
 from isac_dist.learners.catalogue import make_learner
@@ -184,7 +183,7 @@ def _resume(
         budget = budget or Budget(**record.budget)
         with consent.permitted(reader, CODE_OPTIONS, again, again.get("trust", False), vouched) as code:
             experiment = Experiment.of(code.options, code.objects, record.description)
-            inheritance = Inheritance.from_arrays(reader.arrays(KEPT_AS))
+            inheritance = reader.inheritance()
             experiment = replace(experiment, task=experiment.task._replace(inheritance=inheritance))
             with closing(experiment.problem):
                 require_unchanged(

@@ -85,6 +85,8 @@ def _with_its_options(source: StoredRun, given: dict[str, Any], is_offline: bool
         raise InputError(
             f"the source {source.name!r} names no simulator that can be loaded; give the problem"
         )
+    if isinstance(policy := taken.get("policy"), str) and is_object_label(policy):
+        raise InputError(f"the policy of {source.name!r} was the object {policy}; pass it again as policy=")
     theirs = Options.from_json(record.options)
     is_same_policy = named(given)[0].get("policy", theirs.policy) == theirs.policy
     ranges = {
@@ -113,13 +115,14 @@ def endowed(experiment: Experiment, sources: list[StoredRun]) -> Experiment:
         copied = inheritance([stack.enter_context(source.reader()) for source in sources], experiment)
     record = sources[0].record()
     options = experiment.task.options
-    is_settled = (
-        len(sources) == 1
-        and algorithm(record.algorithm).optimises
-        and all(record.options.get(key) == getattr(options, key) for key in _QUESTION)
-        and options.initial == _result(sources[0])
+    is_answer = algorithm(record.algorithm).optimises and options.initial == _result(sources[0])
+    changed = {key for key in _QUESTION if record.options.get(key) != getattr(options, key)}
+    task = experiment.task._replace(
+        inheritance=copied,
+        is_settled=is_answer and not changed and len(sources) == 1,
+        is_vetted=is_answer and changed <= set(OBJECTIVES),
     )
-    return replace(experiment, task=experiment.task._replace(inheritance=copied, is_settled=is_settled))
+    return replace(experiment, task=task)
 
 
 def _result(source: StoredRun) -> list[float]:

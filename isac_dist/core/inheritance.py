@@ -37,9 +37,7 @@ class Inheritance(NamedTuple):
         return arrays | dict(zip(self._fields[1:], self[1:], strict=True))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array] | None) -> Inheritance | None:
-        if arrays is None:
-            return None
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Inheritance:
         episodes = Episodes(
             **{name: arrays[name] for name in PER_EPISODE + PER_STEP},
             metrics={name.removeprefix(_METRIC): arrays[name] for name in arrays if name.startswith(_METRIC)},

@@ -8,7 +8,7 @@ import numpy as np
 
 from isac_dist.core.arrays import Array, run_sums
 from isac_dist.core.episodes import Episodes
-from isac_dist.core.formulas import Formula
+from isac_dist.core.formulas import Constraint, Formula
 
 
 class Measure(NamedTuple):
@@ -77,6 +77,10 @@ class Totals(NamedTuple):
         if objective is None or objective.is_linear:
             return _plain(self.returns)
         return Measure(self.returns, objective, self.table(objective))
+
+    def goals(self, objective: Formula | None, constraints: Sequence[Constraint]) -> list[Measure]:
+        """The objective, and then each constraint's slack."""
+        return [self.objective(objective), *(self.measure(constraint.slack) for constraint in constraints)]
 
 
 class Tangent:

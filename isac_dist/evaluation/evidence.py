@@ -11,7 +11,6 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.episodes import FIRST_CHECK, Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.formulas import Formula
-from isac_dist.core.inheritance import KEPT_AS, Inheritance
 from isac_dist.core.measures import rescored
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.sample import Source
@@ -60,7 +59,7 @@ class Evidence(NamedTuple):
 
     def held_out(self) -> list[Source]:
         """The inherited episodes that the first update did not see, with their logged probabilities."""
-        inheritance = Inheritance.from_arrays(self.reader.arrays(KEPT_AS))
+        inheritance = self.reader.inheritance()
         if not (inheritance and inheritance.is_held_out.any()):
             return []
         return [Source(self._scored(inheritance.chosen(inheritance.is_held_out).episodes), -1, {})]

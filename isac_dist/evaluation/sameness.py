@@ -11,7 +11,7 @@ from isac_dist.core.episodes import Episodes
 from isac_dist.core.errors import InputError
 from isac_dist.core.references import is_object_label
 from isac_dist.core.spaces import Space
-from isac_dist.options.settings import Options
+from isac_dist.options.settings import OBJECTIVES, Options
 from isac_dist.storage.store.records import RunRecord
 
 if TYPE_CHECKING:
@@ -104,9 +104,7 @@ def _difference(one: RunRecord, other: RunRecord, allow_changes: bool, is_rescor
         facts = {
             key: record.description.get(key) for key in (*_SPACES, "time_limit", "starts", "first_action")
         }
-        facts |= {
-            key: record.options.get(key) for key in ("vary", *["minimize", "maximize"] * (not is_rescored))
-        }
+        facts |= {key: record.options.get(key) for key in ("vary", *OBJECTIVES * (not is_rescored))}
         if facts["vary"]:  # The varied numbers mean something else in another rule.
             facts["policy"] = record.options["policy"]
         return {"problem": record.problem, "arg": record.options.get("arg") or {}, **facts}

@@ -7,7 +7,6 @@ import numpy as np
 
 from isac_dist.core.arrays import Array, row_keys
 from isac_dist.core.episodes import FIRST_CHECK
-from isac_dist.core.inheritance import KEPT_AS, Inheritance
 from isac_dist.core.measures import Totals, rescored
 from isac_dist.core.variables import Variables
 from isac_dist.evaluation.evidence import FITTED, UNPLAYED
@@ -116,7 +115,7 @@ class SettingsEvidence:
 
     def _inherited(self, reader: RunReader) -> _Part | None:
         """Those that played the same rule on the same simulator."""
-        inheritance = Inheritance.from_arrays(reader.arrays(KEPT_AS))
+        inheritance = reader.inheritance()
         if not (inheritance and (is_usable := inheritance.is_placed & inheritance.is_same).any()):
             return None
         inheritance = inheritance.chosen(is_usable)

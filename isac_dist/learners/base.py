@@ -38,6 +38,8 @@ class Task(NamedTuple):
     inheritance: Inheritance | None = None
     is_settled: bool = False
     """Whether the start is a source's answer to the same question, from the same episodes."""
+    is_vetted: bool = False
+    """Whether it is a source's answer under the same constraints, and so has had to clear their margin."""
 
     @classmethod
     def of(cls, options: Options, description: ProblemFacts, objects: Mapping[str, Any]) -> Task:

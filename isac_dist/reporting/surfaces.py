@@ -7,7 +7,7 @@ import numpy as np
 from isac_dist.core.arrays import Array, stretches
 from isac_dist.core.episodes import FIRST_CHECK
 from isac_dist.core.formulas import Constraint
-from isac_dist.core.measures import Measure, Totals
+from isac_dist.core.measures import Totals
 from isac_dist.core.variables import Variable, Variables
 from isac_dist.evaluation.settings import SettingsEvidence
 from isac_dist.learners.auto.search.moves import around
@@ -55,7 +55,7 @@ def surfaces(reader: RunReader, options: Options, result: Array) -> tuple[list[C
         return [], []
     cube = evidence.cube
     smoothed = Smoothed(cube, evidence.tries, result[None])
-    objective, *slacks = map(smoothed.surrogate, _measures(evidence.totals, options))
+    objective, *slacks = map(smoothed.surrogate, evidence.totals.goals(options.objective, options.conditions))
     best = cube.points(result)
     value, before = objective.means(cube.points(np.array([result, options.baseline or result])))
     floor = value - NEARLY * max(abs(value), value - before)
@@ -86,10 +86,6 @@ def _all_met(points: Array, slacks: list[Surrogate], caution: float) -> Array:
     return np.asarray(np.all([np.ones(len(points), bool), *met], axis=0))
 
 
-def _measures(totals: Totals, options: Options) -> list[Measure]:
-    return [totals.objective(options.objective), *(totals.measure(c.slack) for c in options.conditions)]
-
-
 def _among_policies(reader: RunReader, options: Options) -> list[TradeOff]:
     """From the policies that a learner tried, at its various prices."""
     if not options.constraints:
@@ -97,7 +93,7 @@ def _among_policies(reader: RunReader, options: Options) -> list[TradeOff]:
     parts = [(part.policies, Totals.of(part, options.gamma)) for part in reader.stretches(range(FIRST_CHECK))]
     if not parts:
         return []
-    measures = _measures(Totals.join([totals for _, totals in parts]), options)
+    measures = Totals.join([totals for _, totals in parts]).goals(options.objective, options.conditions)
     rows = [
         [own.samples(own.tangent()).mean() for own in (measure.part(slice(*ends)) for measure in measures)]
         for ends in stretches(np.concatenate([policies for policies, _ in parts]))

@@ -16,6 +16,7 @@ from isac_dist.storage.store.records import ALL_EPISODES, Iteration, RunRecord
 if TYPE_CHECKING:
     from isac_dist.core.arrays import Array
     from isac_dist.core.episodes import Episodes
+    from isac_dist.core.inheritance import Inheritance
     from isac_dist.storage.store.old_chunks import OldChunks
 
 _CHUNKS_AT_ONCE = 16
@@ -214,6 +215,13 @@ class RunReader:
         rows = self.database.rows(sa.select(table.data).where(table.run == self.name, table.name == name))
         with self._blaming(f"the learner's stored {name!r}"):
             return decode_arrays(rows[0].data) if rows else None
+
+    def inheritance(self) -> Inheritance | None:
+        """The run's copy of its sources' episodes."""
+        from isac_dist.core.inheritance import KEPT_AS, Inheritance
+
+        arrays = self.arrays(KEPT_AS)
+        return None if arrays is None else Inheritance.from_arrays(arrays)
 
     def verify(self) -> None:
         """Raise if any of the run's chunks or arrays is damaged."""

@@ -88,13 +88,15 @@ class Rehearsal:
         spreads = run_sums(self._paid, episodes.offsets).std(axis=0)[1:] + 1e-300
         errors = spreads / np.sqrt(len(episodes))
 
-        def forecast(parameters: Array) -> Array:
+        def forecast(parameters: Array, margin: float = settings.margin) -> Array:
             draws = [policy.draws(parameters, observations, masks, self._rng) for _ in range(_DRAWS)]
             return np.asarray(
-                critic(np.stack(draws, axis=1)) + self._constants - settings.margin * np.append(0, errors)
+                critic(np.stack(draws, axis=1)) + self._constants - margin * np.append(0, errors)
             )
 
-        tried = [(state.parameters, forecast(state.parameters))]
+        tried = [
+            (state.parameters, forecast(state.parameters, 0 if self._task.is_vetted else settings.margin))
+        ]
         for _ in range(settings.rehearsals[1]):
             state, _ = self._improved(state, np.arange(len(episodes)))
             tried.append((proposal := self._proposal(state), totals := forecast(proposal)))

@@ -37,7 +37,7 @@ class Experience(NamedTuple):
             np.concatenate([source.settings for source, _ in sources]),
             np.concatenate([~source.is_same for source, _ in sources]),
             tries,
-            [totals.objective(options.objective), *(totals.measure(c.slack) for c in options.conditions)],
+            totals.goals(options.objective, options.conditions),
         )
 
     def newest(self, steps: int) -> tuple[Episodes, slice]:

@@ -1,5 +1,6 @@
 """The surrogates of the objective and of each constraint's slack, and what they make of any settings."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from isac_dist.core.arrays import Array
 from isac_dist.core.measures import Measure
 from isac_dist.offpolicy.surface.cube import Cube
 from isac_dist.offpolicy.surface.surrogate import Belief, Forecast, Surrogate
+from isac_dist.offpolicy.surface.taming import tamed_surrogate
 from isac_dist.offpolicy.surface.tries import Tries
 
 _PENALTY = 300.0  # For a missed constraint, in the spreads of both. It outweighs any likely multiplier.
@@ -29,13 +31,12 @@ class Landscape(NamedTuple):
     ) -> Landscape:
         """Under a constraint or a tangent, the values around the `incumbent` point matter most."""
         focus = incumbent if len(measures) > 1 or measures[0].formula else None
-        first, *rest = (
-            Surrogate(cube, tries, measure, shape, forecasts[place] if forecasts else None, focus)
-            for place, (measure, shape) in enumerate(
-                zip(measures, np.split(shapes, len(measures)), strict=True)
-            )
+        helped: Sequence[Forecast | None] = forecasts if forecasts else [None] * len(measures)
+        objective, *slacks = zip(measures, np.split(shapes, len(measures)), helped, strict=True)
+        return cls(
+            Surrogate(cube, tries, *objective, focus),
+            [tamed_surrogate(cube, tries, *slack, focus) for slack in slacks],
         )
-        return cls(first, rest)
 
     @property
     def shapes(self) -> Array:
@@ -55,6 +56,11 @@ class Landscape(NamedTuple):
             belief = slack.belief(points)
             margins = np.minimum(margins, belief.means / (belief.deviations + 1e-300))
         return max(float(margins.max()), 0.0)
+
+    def holds_its_own(self, point: Array, rival: Array) -> bool:
+        """Whether it is feasible as far as is known, with no margin, and the rival earns no more."""
+        objective, *slacks = self.beliefs(np.array([point, rival]))
+        return bool(objective.means[0] >= objective.means[1] and all(slack.means[0] >= 0 for slack in slacks))
 
     def merits(self, points: Array, incumbent: Array, wariness: float, margin: float) -> Array:
         """Any point that meets the constraints by the margin beats any that clearly does not."""

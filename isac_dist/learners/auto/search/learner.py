@@ -64,7 +64,11 @@ class SearchLearner(Learner):
                 best = self._by_steps_alone(forecast, experience, rng) if forecast else self._initial
                 return self._beginning(best), Diagnostics()
             own = restored(SearchState, state, VERSION)._replace(plays=self._sharing)
-            own, _, found = self._searched(own, experience, forecast, 0, 0, rng)
+            own, landscape, found = self._searched(own, experience, forecast, 0, 0, rng)
+            if self._task.is_vetted and landscape.holds_its_own(
+                *self._cube.points(np.array([self._initial, own.parameters]))
+            ):
+                return own._replace(parameters=self._initial), Diagnostics()
             return own, Diagnostics(details=found.details)
 
         own, diagnostics = self._with_forecast(update, experience, rng)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import roots_hermitenorm
+from scipy.special import ndtr, roots_hermitenorm
 
 from isac_dist.core.arrays import Array
 from isac_dist.offpolicy.surface.cube import Cube
@@ -80,12 +80,12 @@ def most_telling(
         merits = np.tile(gaps[:, None], len(gaps))  # [values, tries], once a try has come out as expected.
         news = []
         for penalty, slack, shift in zip(penalties, beliefs[1:], shifts[1:], strict=True):
-            present += penalty * (slack.means - margin * slack.deviations).clip(None, 0)
-            bounds = slack.means[:, None] - margin * np.sqrt(
-                (slack.deviations[:, None] ** 2 - shift**2).clip(0)
-            )
-            merits += (fines := penalty * bounds.clip(None, 0))
-            news.append(penalty * (bounds + _SURPRISES[:, None, None] * shift).clip(None, 0) - fines)
+            now = slack.deviations
+            then = np.sqrt((now[:, None] ** 2 - shift**2).clip(0))
+            present -= penalty * _expected_miss(slack.means, now, margin)
+            merits -= (fines := penalty * _expected_miss(slack.means[:, None], then, margin))
+            surprised = slack.means[:, None] + _SURPRISES[:, None, None] * shift
+            news.append(fines - penalty * _expected_miss(surprised, then, margin))
         relative = shifts[0] - shifts[0][present.argmax()]
         news.append(_SURPRISES[:, None, None] * relative)
         expected = merits.max(axis=0)
@@ -99,6 +99,13 @@ def most_telling(
         total += gains.max()
         beliefs = [belief.after(chosen[-1]) for belief in beliefs]
     return chosen, total
+
+
+def _expected_miss(means: Array, deviations: Array, margin: float) -> Array:
+    """Of a normal slack, below its margin. By the miss of its mean alone, any news would seem to do harm."""
+    misses = margin * deviations - means
+    z = (misses / (deviations + 1e-150)).clip(-40, 40)
+    return np.asarray(misses * ndtr(z) + deviations * np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
 
 
 def _are_contenders(beliefs: list[Belief]) -> Array:
