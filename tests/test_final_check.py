@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isac_dist as isac
-from isac_dist.actors.loop.final_check import round_size
+from isac_dist.actors.loop.final_check import FinalCheck, round_size
 from isac_dist.storage.store.ownership import LeaseHolder
+from tests.models import DIAL
 from tests.support import contents
 
 HERE = {"algorithm": "is", "workers": 0}
@@ -55,6 +56,14 @@ def test_episodes_of_any_length_stay_within_the_fifth(problem):
 def test_a_first_round_of_several_fits_even_if_all_reach_the_time_limit(steps, learned, limit):
     size = round_size(steps, np.array(learned), np.empty(0, int), limit)
     assert size <= 1 or size * limit <= steps
+
+
+def test_a_wide_run_plays_its_result_and_its_baseline_in_one_round(monkeypatch):
+    rounds = []
+    whole = FinalCheck.rounds
+    monkeypatch.setattr(FinalCheck, "rounds", lambda check: (rounds.append(r) or r for r in whole(check)))
+    isac.optimize(**DIAL, width=16, episodes=200, workers=0)
+    assert [[len(part.numbers) for part in parts] for parts in rounds] == [[20, 20]]
 
 
 def test_an_interrupted_check_goes_on_to_the_same_episodes():

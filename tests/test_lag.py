@@ -3,6 +3,8 @@
 import pytest
 
 import isac_dist as isac
+from isac_dist.actors.loop import runner
+from tests.models import DIAL, SHOP
 from tests.support import contents
 
 QUEUE = {"problem": "queue", "initial": 60, "batch": 10, "window": 50, "fresh": 0, "workers": 0}
@@ -26,11 +28,39 @@ def test_budgets_on_the_way_change_nothing(end):
     assert contents("parts") == contents("whole")
 
 
-def test_a_budget_of_steps_ends_lag_updates_later_and_wastes_no_episode():
+def test_a_budget_of_steps_counts_what_is_under_way_and_wastes_no_episode():
     run = isac.optimize(lag=2, max_steps=5000, **QUEUE)
     history = run.history()
-    assert [row["steps"] >= 5000 for row in history[-4:]] == [False, True, True, True]
+    assert abs(history[-1]["steps"] - 5000) < 1500  # A batch has about 1,000.
     assert len(run.episodes()) == history[-1]["episodes"]
+
+
+def test_many_actors_run_ahead_and_the_run_still_says_why_it_stopped():
+    summary = (run := isac.optimize(**DIAL, width=16, workers=0)).summary()
+    assert summary["finished"].startswith("converged") and summary["best"]["x"] == pytest.approx(0.5, abs=0.1)
+    assert summary["value"]["reliable"] and summary["gain"]["reliable"]
+    tries = isac.sql(
+        "select iteration, parameters from episodes join policies using (run, policy)"
+    ).to_pylist()
+    opening = [row["parameters"][0] for row in tries if row["iteration"] and row["iteration"] <= 4]
+    assert len(set(opening)) == len(opening) == 16 and run.history()[0]["episodes"] == 4
+
+
+@pytest.mark.parametrize("options", [SHOP, {"problem": "tests.models:stall", "vary": {"size": (1, 5)}}])
+def test_a_wide_search_resumes_to_the_same_bits(options):
+    isac.optimize(name="whole", **options, width=8, episodes=24, fresh=0, workers=0)
+    isac.optimize(name="parts", **options, width=8, episodes=9, fresh=0, workers=0)
+    isac.resume("parts", episodes=24, workers=0)
+    assert contents("parts") == contents("whole")
+
+
+@pytest.mark.parametrize(("cores", "words"), [(1, None), (4, "resume it with --workers 4"), (16, "new run")])
+def test_a_slow_run_says_once_what_would_use_idle_cores(cores, words, monkeypatch, caplog):
+    monkeypatch.setattr("os.process_cpu_count", lambda: cores)
+    monkeypatch.setattr(runner, "_SLOW_RUN_SECONDS", 0)
+    monkeypatch.setattr(runner, "_SLOW_EPISODE_SECONDS", 0)
+    isac.optimize(**DIAL, episodes=8, workers=0)
+    assert [words in message for message in caplog.messages] == [True] * bool(words)
 
 
 def test_collect_still_shares_equally():

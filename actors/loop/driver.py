@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 from collections import Counter, deque
+from collections.abc import Iterable
 
 from isac_dist.actors.loop.backlog import Backlog
 from isac_dist.actors.loop.failures import FailureHandler
@@ -81,12 +82,13 @@ class Driver:
         """As if the budget were spent. The result is still checked."""
         self._has_had_enough = True
 
-    def check(self, batch: Batch, numbers: range) -> None:
-        """Turn from learning to playing these episodes of a batch that only checks the result."""
+    def check(self, parts: Iterable[tuple[Batch, range]]) -> None:
+        """Turn from learning to playing these episodes, of batches that only check the result."""
         self._checking = True
         self._backlog.clear()
         self._batches.clear()
-        self._queue_missing(batch, numbers)
+        for batch, numbers in parts:
+            self._queue_missing(batch, numbers)
 
     def step(self, pool: WorkerPool, hand_out: bool = True) -> None:
         """Give every idle worker something to do, then wait a moment for an answer."""
@@ -98,6 +100,10 @@ class Driver:
     @property
     def is_waiting(self) -> bool:
         return bool(self._busy)
+
+    @property
+    def episode_seconds(self) -> float:
+        return self._backlog.episode_seconds
 
     def progress(self) -> Progress:
         name = self._reader.name
@@ -133,7 +139,7 @@ class Driver:
             self._spent
             or batch.iteration > (budget.iterations or math.inf)
             or (planner and planner.finished and not budget)
-            or (planner and planner.steps >= (budget.max_steps or math.inf))
+            or (planner and _steps_before(batch, planner) >= (budget.max_steps or math.inf))
             or numbers.stop <= max(numbers.start, self._latest.episodes if self._latest else 0)
         )
         if self._spent:
@@ -259,3 +265,8 @@ class Driver:
         if subject == LEARNER or not self._handler.passes:
             _log.warning("%s. Trying again.", str(error).rstrip("."))
         return True
+
+
+def _steps_before(batch: Batch, planner: Iteration) -> float:
+    """Under a lag, the episodes that the planner has not seen count as being of the usual length."""
+    return planner.steps * batch.first_episode / max(planner.episodes, 1)

@@ -1,7 +1,8 @@
 """Fresh episodes of a run's result, and of its baseline on the same luck: their numbers, and how many."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from isac_dist.core.batches import Batch
 from isac_dist.core.episodes import FIRST_BASELINE, FIRST_CHECK
 from isac_dist.learners.catalogue import algorithm
 from isac_dist.offpolicy.value.answer import FEWEST_EPISODES
-from isac_dist.options.settings import Options
+from isac_dist.options.settings import LEAST_WIDTH, Options
 from isac_dist.storage.store.reader import RunReader
 from isac_dist.storage.store.records import Iteration
 
@@ -23,11 +24,16 @@ _FIRST_EPISODES = 4  # Those are the first guess at the baseline's.
 _PAIRED = 1 / 5  # Of a large check, the baseline's share. Pairs cancel much of the luck, so few will do.
 _ROUNDS = 8  # Each ends with the workers waiting for its slowest episode.
 _GROWTH = 8  # A round has at most this many episodes for each whose length has been seen.
+_TRIFLE = 1 / 3  # Of the episodes so far. So few more would narrow the interval by an eighth.
 _MARGIN = 1.5  # A round's episodes may be this much longer than expected, on average.
 
 
-type Round = tuple[Batch, list[float], range]
-"""Episodes to play, with their policy's parameters."""
+class Part(NamedTuple):
+    """Episodes to play, with their policy's parameters."""
+
+    batch: Batch
+    parameters: list[float]
+    numbers: range
 
 
 def has_default_check(options: Options) -> bool:
@@ -48,59 +54,77 @@ class FinalCheck:
             0, FIRST_BASELINE + played * room, room, FIRST_BASELINE + played, 1, self._result.first_episode
         )
 
-    def rounds(self) -> Iterator[Round]:
+    def rounds(self) -> Iterator[list[Part]]:
         """A round must be stored before the next is asked for.
 
-        The result plays enough for the pairs, then the baseline, and then the result takes what is left.
+        The result and the baseline play side by side, and then the result takes the steps that are left.
         """
-        result = self._latest.parameters
-        baseline = self._options.baseline
-        other = baseline if isinstance(baseline, list) and baseline != result else None
+        result = Part(self._result, self._latest.parameters, self._result.numbers)
+        other = self._options.baseline
+        has_baseline = isinstance(other, list) and other != result.parameters
+        baseline = Part(self._baseline, other if isinstance(other, list) else [], self._baseline.numbers)
         if self._options.fresh:
-            yield self._result, result, self._result.numbers
-            yield from [(self._baseline, other, self._baseline.numbers)] if other else ()
+            yield [result, baseline] if has_baseline else [result]
             return
         steps = int(SHARE * self._latest.steps)
         stop = self._latest.episodes
         recent = self._lengths(range(max(stop - _RECENT_EPISODES, 0), stop))
-        own = np.empty(0, int)
-        if other:
+        own = _Arm(result, recent)
+        if has_baseline:
             fitting = min(int(steps / recent.mean()), _MOST_EPISODES)
-            first = max(paired(fitting), min(fitting - paired(fitting), FEWEST_EPISODES))
-            own = yield from self._rounds(self._result, result, first, steps, recent, own)
-            pairs = min(paired(int(steps / own.mean())), len(own)) if len(own) else 0
-            early = self._lengths(range(_FIRST_EPISODES))
-            allowed = min(steps - int(own.sum()), steps // 2)
-            steps -= int(
-                (yield from self._rounds(self._baseline, other, pairs, allowed, early, own[:0])).sum()
-            )
-        yield from self._rounds(self._result, result, _MOST_EPISODES, steps, recent, own)
+            pairs = paired(fitting)
+            early = self._lengths(range(min(_FIRST_EPISODES, stop)))
+            theirs = _Arm(baseline._replace(numbers=baseline.numbers[:pairs]), early)
+            reserved = math.ceil(min(fitting - pairs, FEWEST_EPISODES) * recent.mean())
+            allowed = min(pairs * _longest(early), steps // 2, steps - reserved)
+            yield from self._rounds({own: steps - allowed, theirs: allowed})
+            steps -= int(theirs.lengths.sum())
+        yield from self._rounds({own: steps})
 
     def stored(self) -> range:
         """The result's episodes, up to the first that is missing. Later ones would favour short ones."""
         gaps = self._reader.missing(self._result.numbers)
         return range(self._result.first_episode, gaps[0].start) if gaps else self._result.numbers
 
-    def _rounds(
-        self, batch: Batch, parameters: list[float], most: int, steps: int, like: Array, checked: Array
-    ) -> Generator[Round, None, Array]:
-        """Until it has the `most` episodes, or no more fit in the steps. Returns the lengths of all of them.
-
-        `checked` are the lengths of those that it has already, and `like` hint at the others'.
-        """
+    def _rounds(self, allowances: dict[_Arm, int]) -> Iterator[list[Part]]:
+        """Until no arm's allowance of steps has room for more episodes."""
         time_limit = self._reader.record().description["time_limit"]
+        # Many actors would be idle in a round of one episode, or of the last few.
+        is_wide = (self._options.width or 0) > LEAST_WIDTH
         for _ in range(_ROUNDS):
-            size = round_size(steps - int(checked.sum()), like, checked, time_limit)
-            if not (numbers := batch.numbers[len(checked) : most][:size]):
-                break
-            yield batch, parameters, numbers
-            if self._reader.missing(numbers):
-                break
-            checked = np.append(checked, self._lengths(numbers))
-        return checked
+            parts = {arm: arm.next_part(steps, time_limit, is_wide) for arm, steps in allowances.items()}
+            if not (parts := {arm: part for arm, part in parts.items() if part.numbers}):
+                return
+            yield list(parts.values())
+            if any(self._reader.missing(part.numbers) for part in parts.values()):
+                return
+            for arm, part in parts.items():
+                arm.lengths = np.append(arm.lengths, self._lengths(part.numbers))
 
     def _lengths(self, numbers: range) -> Array:
         return np.array(self._reader.lengths(numbers), int)
+
+
+class _Arm:
+    """One policy's share of a check. `like` are lengths that hint at those of its episodes."""
+
+    def __init__(self, whole: Part, like: Array) -> None:
+        self._whole = whole
+        self._like = like
+        self.lengths = np.empty(0, int)
+        """Of those that it has played."""
+
+    def next_part(self, steps: int, time_limit: int | None, is_wide: bool) -> Part:
+        played = len(self.lengths)
+        first = _MOST_EPISODES if is_wide else 1
+        size = round_size(steps - int(self.lengths.sum()), self._like, self.lengths, time_limit, first)
+        is_trifle = is_wide and played >= FEWEST_EPISODES and size < _TRIFLE * played
+        return self._whole._replace(numbers=self._whole.numbers[played:][: 0 if is_trifle else size])
+
+
+def _longest(lengths: Array) -> int:
+    """What the next is very unlikely to exceed."""
+    return int(lengths.max() + 2 * np.ptp(lengths))
 
 
 def paired(episodes: int) -> int:
@@ -110,17 +134,19 @@ def paired(episodes: int) -> int:
     return min(episodes - FEWEST_EPISODES, max(FEWEST_EPISODES, int(_PAIRED * episodes)))
 
 
-def round_size(steps_left: int, learned: Array, checked: Array, time_limit: int | None) -> int:
+def round_size(
+    steps_left: int, learned: Array, checked: Array, time_limit: int | None, first: int = 1
+) -> int:
     """How many more episodes are sure, or very likely, to fit in `steps_left`.
 
     `learned` are the lengths of the learning's last episodes, and `checked` those of the check so far.
+    Before any of those, it risks at most `first`.
     """
-    seen = np.append(learned, checked)
-    worst = min(seen.max() + 2 * np.ptp(seen), time_limit or math.inf)
+    worst = min(_longest(np.append(learned, checked)), time_limit or math.inf)
     if steps_left < worst:
         return 0
     # The final policy may play far longer than those before it, so only its own episodes lower this.
     expected = (checked.sum() + worst) / (len(checked) + 1)
     likely = 1 + (steps_left - worst) // min(_MARGIN * expected, worst)
     sure = steps_left // time_limit if time_limit else 0
-    return int(max(sure, min(likely, _GROWTH * len(checked) or 1)))
+    return int(max(sure, min(likely, max(_GROWTH * len(checked), first))))

@@ -1,5 +1,6 @@
 """Stepping a driver and showing its progress, until it has nothing left to do or is interrupted."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +12,11 @@ from isac_dist.storage.store.ownership import LeaseHolder
 from isac_dist.watchdog.interrupts import Interrupts
 from isac_dist.watchdog.slow_step import LONG_SECONDS, duration
 
+_SLOW_RUN_SECONDS = 30.0
+_SLOW_EPISODE_SECONDS = 0.1  # With quicker ones, the learner's own time is what counts.
+
+_log = logging.getLogger(__name__)
+
 
 class Runner:
     def __init__(
@@ -20,8 +26,14 @@ class Runner:
         holder: LeaseHolder,
         interrupts: Interrupts,
         listener: Listener | None,
+        advice: str | None,
     ) -> None:
-        """`start` is given a way to show progress. A run with nothing to do starts no workers."""
+        """`start` is given a way to show progress. A run with nothing to do starts no workers.
+
+        The `advice` is given once, if the run turns out to be slow.
+        """
+        self._advice = advice
+        self._earlier = holder.seconds
         self._driver = driver
         self._start = start
         self._holder = holder
@@ -44,6 +56,7 @@ class Runner:
                 self._holder.require_lease()
                 driver.step(self._pool, hand_out=not interrupts.requested)
                 self._show()
+                self._advise()
         finally:
             if interrupts.requested:
                 interrupts.cancel_forcing()
@@ -59,6 +72,12 @@ class Runner:
             if (waited := time.monotonic() - began) > LONG_SECONDS:
                 self._show(f"the simulators have been starting for {duration(waited)}")
         self._holder.start_clock()
+
+    def _advise(self) -> None:
+        is_slow = self._holder.seconds - self._earlier > _SLOW_RUN_SECONDS
+        if self._advice and is_slow and self._driver.episode_seconds > _SLOW_EPISODE_SECONDS:
+            _log.warning("%s", self._advice)
+            self._advice = None
 
     def _show(self, delay: str | None = None) -> None:
         """For any thread."""

@@ -83,7 +83,12 @@ class Session:
                     self._deployment.pool, reader, lease, self._experiment, self._bundle, holder
                 )
                 runner = Runner(
-                    driver, lambda show: workers.enter_context(pool(show)), holder, interrupts, listener
+                    driver,
+                    lambda show: workers.enter_context(pool(show)),
+                    holder,
+                    interrupts,
+                    listener,
+                    self._deployment.advice(self._experiment.task.options),
                 )
                 runner.work()
                 checked = self._check(reader, writer, driver, runner.work)
@@ -145,8 +150,9 @@ class Session:
         if not (latest and (options.fresh or (latest[0].episodes and has_default_check(options)))):
             return range(0)
         check = FinalCheck(reader, options, latest[0])
-        for batch, parameters, numbers in check.rounds():
-            writer.add_policy(batch.first_policy, parameters)
-            driver.check(batch, numbers)
+        for parts in check.rounds():
+            for part in parts:
+                writer.add_policy(part.batch.first_policy, part.parameters)
+            driver.check((part.batch, part.numbers) for part in parts)
             work()
         return check.stored()

@@ -15,7 +15,7 @@ from isac_dist.actors.shipping.bundle import Bundle
 from isac_dist.actors.workers.messages import Access, Setup
 from isac_dist.experiment import Experiment
 from isac_dist.options.keywords import MAX_WORKERS
-from isac_dist.options.settings import Options, Placement
+from isac_dist.options.settings import LEAST_WIDTH, Options, Placement
 from isac_dist.storage.store.database import PATIENCE, Database
 from isac_dist.storage.store.location import Location
 from isac_dist.storage.store.ownership import LeaseHolder
@@ -56,7 +56,7 @@ class Deployment:
 
     @property
     def width(self) -> int:
-        return min(max(4, self.placement.workers or self.cpus or 0), MAX_WORKERS)
+        return min(max(LEAST_WIDTH, self.placement.workers or self.cpus or 0), MAX_WORKERS)
 
     @property
     def patience(self) -> float:
@@ -94,6 +94,20 @@ class Deployment:
         start = functools.partial(RayPool, database, setup, bundle, scaling)
         with local_ray(most + 1), contextlib.closing(start()) as remote:
             yield remote
+
+    def advice(self, options: Options) -> str | None:
+        """What would use the processors that this run leaves idle, if it leaves any."""
+        cpus = self.cpus or processors()
+        busy = min(1 if self.placement.workers == 0 else self._most(options), cpus)
+        room = (options.width or options.batch or 1) * (1 + options.lag)
+        if options.source or min(busy, room) >= cpus:
+            return None
+        idle = f"this run keeps at most {min(busy, room)} of {cpus} cores busy"
+        if room >= cpus:
+            return f"{idle}; stop it, and resume it with --workers {cpus}, to use them all"
+        if options.batch:
+            return f"{idle}; a new run with --batch {cpus} or more would use them all"
+        return f"{idle}; a new run with --workers {cpus} would use them all, and --source reuses this one"
 
     def _most(self, options: Options) -> int:
         """Unless the user says, no more simulators than there can be episodes to play at once."""

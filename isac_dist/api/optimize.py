@@ -18,7 +18,6 @@ from isac_dist.api.sources import endowed, first_update, heir_of, take_sources
 from isac_dist.api.stored_run import StoredRun
 from isac_dist.api.trust import consent
 from isac_dist.core import passwords
-from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError, IsacError
 from isac_dist.experiment import Experiment, named
 from isac_dist.experiment.posing import Forerunner
@@ -145,8 +144,7 @@ def _start(
         state, update = first_update(learner, state)
         inherited = inheritance.to_arrays(), update
         description["sources"] = [source.name for source in sources]
-    first = learner.plan(state)  # Its policies also play the batches that run ahead of the first update.
-    plans = [first, *[Plan(options.batch or first.episodes, None)] * options.lag]
+    plans = learner.opening(state, options)
     with Database(location, create=not options.source) as database:
         if options.source:
             description["source"] = source_facts(RunReader(database, options.source), experiment)

@@ -29,7 +29,9 @@ def history_row(row: Iteration, variables: Variables) -> HistoryRow:
 
 
 def summarise(reader: RunReader, record: RunRecord) -> Summary:
-    latest = next(iter(reader.latest()), None)
+    # Under a lag, the update that ends a run is not its last.
+    last = reader.latest(1 + record.options.get("lag", 0))[::-1]
+    latest = next(iter(last), None)
     constraints = record.outcome.get("constraints") or [
         cast(ConstraintValue, {"constraint": text, **_no_value(record), "holds": None})
         for text in record.options.get("constraints") or ()
@@ -52,7 +54,7 @@ def summarise(reader: RunReader, record: RunRecord) -> Summary:
         "metrics": record.outcome.get("metrics", {}),
         "constraints": constraints,
         "feasible": _is_feasible(constraints, latest),
-        "finished": latest.finished if latest else None,
+        "finished": next((row.finished for row in last if row.finished), None),
         "repeatable": record.description.get("repeatable"),
         "optimum": record.description["optimum"],
     }

@@ -17,7 +17,7 @@ from isac_dist.core.results import Optimum
 from isac_dist.experiment.posing import Forerunner, pose, pose_new, require_metrics
 from isac_dist.learners.base import Task
 from isac_dist.learners.catalogue import ALGORITHMS, DEFAULT_ALGORITHM, algorithm, learner_class
-from isac_dist.options.settings import CODE_OPTIONS, SHARED_OPTIONS, Budget, Options
+from isac_dist.options.settings import CODE_OPTIONS, LEAST_WIDTH, SHARED_OPTIONS, Budget, Options
 from isac_dist.policies.catalogue import is_built_in, make_policy, plainest_policy, rule_of
 from isac_dist.policies.determinism import require_learnable
 from isac_dist.problems.exact import Exact, TooLargeError
@@ -35,7 +35,7 @@ class Experiment:
 
     @classmethod
     def new(
-        cls, given: Mapping[str, Any], width: int = 4, forerunner: Forerunner | None = None
+        cls, given: Mapping[str, Any], width: int = LEAST_WIDTH, forerunner: Forerunner | None = None
     ) -> Experiment:
         """Fill what the user left out from the problem's defaults, then from the algorithm's.
 

@@ -118,6 +118,11 @@ class Learner(ABC):
     @abstractmethod
     def plan(self, state: State) -> Plan: ...
 
+    def opening(self, state: State, options: Options) -> list[Plan]:
+        """The first batch, and those that run ahead of the first update. Here its policies play those too."""
+        first = self.plan(state)
+        return [first, *[Plan(options.batch or first.episodes, None)] * options.lag]
+
     def inherit(self, state: State) -> tuple[State, Diagnostics]:
         """The update of a run with sources, before it has played anything."""
         raise NotImplementedError

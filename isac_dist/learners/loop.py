@@ -4,6 +4,7 @@ A run's learner worker takes these steps with the store between them. The papers
 make thousands of runs, take them in memory, with the same results.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ class LearningLoop:
         self.learner = make_learner(task)
         self.state = self.learner.init()
         self.window = Window(behaviour_family or task.policy, task.options.window, task.options.watched)
+        self._options = task.options
         self.threads = ThreadpoolController()
 
     def update(self, new: Episodes, policies: Mapping[int, Array]) -> Diagnostics:
@@ -39,10 +41,11 @@ class LearningLoop:
         return diagnostics
 
     def run(self, play: Play) -> Iterator[tuple[Episodes, Diagnostics]]:
-        """Each batch and what its update found, without a store, a lag or an end."""
+        """Each batch and what its update found, without a store or an end."""
         batch = NO_BATCH
+        plans = deque(self.learner.opening(self.state, self._options))
         while True:
-            plan = self.learner.plan(self.state)
+            plan = plans.popleft()
             batch = batch.followed_by(plan)
             if plan.policies is not None:
                 policies = dict(enumerate(plan.policies, batch.first_policy))
@@ -54,3 +57,4 @@ class LearningLoop:
                 parts.append(replace(part, numbers=np.array(numbers), scenarios=scenarios))
             new = Episodes.join(parts)
             yield new, self.update(new, policies)
+            plans.append(self.learner.plan(self.state))

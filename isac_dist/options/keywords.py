@@ -109,7 +109,7 @@ class SharedOptions(ObjectiveOptions, total=False):
     gamma: Fraction
     """The discount. Default: 1."""
     lag: Annotated[int | None, Ge(0), Le(1000)]
-    """Iterations by which simulation may run ahead of learning. Default: 0."""
+    """Iterations by which simulation may run ahead of learning. Default: 0; 3 for auto at a width over 4."""
     steps_table: bool | None
     """Keep the steps as ordinary SQL rows too."""
 

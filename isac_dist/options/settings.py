@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 CODE_OPTIONS = frozenset({"problem", "policy", "features", "restart"})
 """Those that may name users' code, or be objects."""
+LEAST_WIDTH = 4
+"""The default width, unless there are more workers."""
+
 OBJECTIVES = ("minimize", "maximize")
 SHARED_OPTIONS = frozenset({"problem", "algorithm", *options_in(SharedOptions)})
 """Those that every algorithm takes."""

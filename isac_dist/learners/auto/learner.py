@@ -12,6 +12,7 @@ from isac_dist.core.measures import Totals
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto import stopping, trials
 from isac_dist.learners.auto.actor.base import Improvement
+from isac_dist.learners.auto.batching import batch_size, default_lag
 from isac_dist.learners.auto.critics.counted import CountedCritic
 from isac_dist.learners.auto.critics.markov import hidden_share
 from isac_dist.learners.auto.feasibility import Feasibility
@@ -25,7 +26,7 @@ from isac_dist.learners.base import Diagnostics, Learner, State, Task
 from isac_dist.learners.details import details
 from isac_dist.offpolicy.estimators import importance
 from isac_dist.offpolicy.window import Window
-from isac_dist.options.settings import Budget, Options
+from isac_dist.options.settings import Budget
 from isac_dist.policies.catalogue import richest_policy
 
 
@@ -53,7 +54,8 @@ class AutoLearner(Learner):
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
         affordable = min(DEFAULTS.window_episodes, DEFAULTS.window_steps // (task.time_limit or 1))
-        return {"window": max(affordable, 8 * (task.options.width or 1)), "budget": Budget()}
+        window = max(affordable, 8 * (task.options.width or 1))
+        return {"window": window, "lag": default_lag(task.options), "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:
         return AutoState.starting(self._initial).stored()
@@ -203,11 +205,3 @@ class AutoLearner(Learner):
         if rival is not None:
             team += [rival] * int(state.failures.sum())
         return state._replace(team=np.array(team))
-
-
-def batch_size(options: Options, wanted: float) -> int:
-    """A multiple of the width. The first ones are half of it, when each episode teaches most."""
-    assert options.width and options.window
-    whole = options.width * round(wanted / options.width)
-    # Two at least, for the explorer and the proposal.
-    return options.batch or min(max(whole, options.width // 2, 2), options.window)

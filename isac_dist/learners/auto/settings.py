@@ -15,6 +15,8 @@ class Settings:
     """A batch's steps, as a share of the window's. The number of updates is then logarithmic."""
     exact_growth: float = 0.04
     """The same under an exact critic, whose updates are cheap and whose proposals need no trial."""
+    wide_lag: int = 3
+    """With more than four actors. Each then has up to four episodes to get on with while one is slow."""
     window_steps: int = 2_000_000
     window_episodes: int = 10_000
     transitions: int = 30_000

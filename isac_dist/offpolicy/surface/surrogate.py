@@ -75,6 +75,9 @@ class Belief(NamedTuple):
             self.of_tries - np.outer(of_tries, of_tries / variance),
         )
 
+    def without_last(self) -> Belief:
+        return Belief(self.means[:-1], *(covariance[:-1, :-1] for covariance in self[1:]))
+
 
 class Surrogate:
     """`shape` holds the logarithms of the deviations and then of the lengths. It is where fitting starts.

@@ -8,7 +8,8 @@ import numpy as np
 from isac_dist.core.arrays import Array, typical
 from isac_dist.core.batches import Plan
 from isac_dist.core.errors import InputError
-from isac_dist.learners.auto.learner import AutoLearner, batch_size
+from isac_dist.learners.auto.batching import batch_size
+from isac_dist.learners.auto.learner import AutoLearner
 from isac_dist.learners.auto.search import moves
 from isac_dist.learners.auto.search.experience import Experience
 from isac_dist.learners.auto.search.forecast import RuleForecast
@@ -23,6 +24,7 @@ from isac_dist.offpolicy.surface.surrogate import MAX_TRIES
 from isac_dist.offpolicy.surface.tries import luck_of
 from isac_dist.offpolicy.surface.values import Smoothed
 from isac_dist.offpolicy.window import Window
+from isac_dist.options.settings import Options
 from isac_dist.policies.rules import NO_POLICY, Rule
 
 _log = logging.getLogger(__name__)
@@ -55,6 +57,14 @@ class SearchLearner(Learner):
         own = restored(SearchState, state, VERSION)
         return Plan(own.batch, own.team, own.scenario)
 
+    def opening(self, state: State, options: Options) -> list[Plan]:
+        """Each batch that runs ahead has tries of its own."""
+        own = restored(SearchState, state, VERSION)
+        teams = [own.ahead[own.ends == end] for end in np.unique(own.ends)]
+        if len(teams) == 1:
+            return super().opening(state, options)
+        return [Plan(own.batch, team, place * own.batch // self._sharing) for place, team in enumerate(teams)]
+
     def inherit(self, state: State) -> tuple[State, Diagnostics]:
         experience = Experience.of(self._task.taught_by, None, self._options)
         rng = np.random.default_rng([self._options.seed, 0])
@@ -64,7 +74,9 @@ class SearchLearner(Learner):
                 best = self._by_steps_alone(forecast, experience, rng) if forecast else self._initial
                 return self._beginning(best), Diagnostics()
             own = restored(SearchState, state, VERSION)._replace(plays=self._sharing)
+            own = own._replace(planned=0, ahead=own.ahead[:0], ends=own.ends[:0])
             own, landscape, found = self._searched(own, experience, forecast, 0, 0, rng)
+            own = own._replace(planned=own.batch * (1 + self._options.lag))
             if self._task.is_vetted and landscape.holds_its_own(
                 *self._cube.points(np.array([self._initial, own.parameters]))
             ):
@@ -95,8 +107,12 @@ class SearchLearner(Learner):
 
     def _beginning(self, start: Array) -> SearchState:
         batch = self._options.batch or max(batch_size(self._options, 0), self._settings.first_tries)
-        team = self._searcher.first_tries(start, batch, np.random.default_rng(self._options.seed))
-        return SearchState(start, team, np.zeros(0), start, batch, plays=batch)
+        batches = 1 + self._options.lag
+        tries = self._searcher.first_tries(start, batches * batch, np.random.default_rng(self._options.seed))
+        state = SearchState(start, tries, np.zeros(0), start, batch, plays=len(tries))
+        for team in np.split(tries, batches):
+            state = state.with_batch(team, batch, 0)
+        return state._replace(team=tries[:batch])
 
     def _searched(
         self,
@@ -116,21 +132,22 @@ class SearchLearner(Learner):
 
         batch = batch_size(self._options, self._settings.search_growth * kept)
         repeats = -(-batch // max(self._sharing, cube.size))
+        unused = max(state.planned, played)  # No batch has played on the streams from this number on.
         if state.plays >= self._sharing or repeats != state.repeats:
-            state = state._replace(scenario=played, plays=0)
+            state = state._replace(scenario=unused, plays=0)
         luck = luck_of(np.array([state.scenario]), np.array([repeats]))
         found = self._searcher.look(landscape, state.parameters, rng)
+        found = found._replace(under_way=cube.points(state.unseen(played)))
         team, promise = self._searcher.next_tries(landscape, found, -(-batch // repeats), luck, repeats)
         if landscape.slacks:  # A margin narrows soonest if every episode has a luck of its own.
             alone, instead = self._searcher.next_tries(landscape, found, 1, None, batch)
             team = alone if instead > promise else team
         if len(team) * repeats < batch:  # There are so few settings that each needs more random numbers.
-            state = state._replace(scenario=played, plays=0)
+            state = state._replace(scenario=unused, plays=0)
+        state = state.with_batch(team, self._options.batch or len(team) * -(-batch // len(team)), played)
         state = state._replace(
             parameters=cube.parameters(found.candidates[0]),
-            team=team,
             shape=landscape.shapes,
-            batch=self._options.batch or len(team) * -(-batch // len(team)),
             plays=state.plays + len(team),
         )
         return state, landscape, found

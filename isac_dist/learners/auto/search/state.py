@@ -8,6 +8,8 @@ from isac_dist.core.arrays import Array
 
 VERSION = 1
 
+_NONE = np.zeros(0)
+
 
 class SearchState(NamedTuple):
     parameters: Array
@@ -29,8 +31,27 @@ class SearchState(NamedTuple):
     stalled: int = 0
     least_regret: float = np.inf
     """These three count as they do for a learned policy."""
+    planned: int = 0
+    """The episodes of all batches so far, the team's included."""
+    ahead: Array = _NONE
+    ends: Array = _NONE
+    """The tries that the last update had not seen, and for each the number of the episode after its batch."""
 
     @property
     def repeats(self) -> int:
         """The most episodes that one try has."""
         return -(-self.batch // len(self.team))
+
+    def unseen(self, played: int) -> Array:
+        """The tries that are still under way, which takes a lag."""
+        return np.asarray(self.ahead.reshape(-1, len(self.parameters))[self.ends > played])
+
+    def with_batch(self, team: Array, batch: int, played: int) -> SearchState:
+        planned = max(self.planned, played) + batch
+        return self._replace(
+            team=team,
+            batch=batch,
+            planned=planned,
+            ahead=np.vstack([self.unseen(played), team]),
+            ends=np.append(self.ends[self.ends > played], np.full(len(team), planned)),
+        )
