@@ -4,8 +4,10 @@
 """
 
 import contextlib
+import heapq
 import re
 import time
+from collections import deque
 from typing import NamedTuple
 
 import psutil
@@ -13,12 +15,16 @@ import psutil
 import isac_dist as isac
 from benchmarks.common import ROOT, Row
 from benchmarks.scale import PROBLEM
+from isac_dist.actors.loop.backlog import Backlog
+from isac_dist.actors.workers.messages import Simulate, Simulated
+from isac_dist.core.batches import NO_BATCH, Plan
 from isac_dist.storage.store.ownership import take_over
 from isac_dist.storage.store.writer import RunWriter
 from tests.postgres import Postgres, find_binaries
 
 _EPISODE_STEPS = 114.5
 _WRITES = 1000
+_BATCH = 10
 
 
 class Ceilings(NamedTuple):
@@ -48,6 +54,33 @@ def driver_calls(store):
     options = {"algorithm": "is", "batch": 2, "window": 2, "iterations": 160, "arg": {"sleep": 0.0002}}
     isac.optimize(PROBLEM, store=store, workers=2, progress=note, **options)
     return 3 * (160 - 40) / (clocks[160] - clocks[40])
+
+
+def handed_out(calls, actors, episode_seconds):
+    """Episodes a second, if the real backlog serves imagined actors and the driver makes so many calls.
+
+    A batch has `_BATCH` episodes for each actor, and the lag is 1.
+    """
+    backlog = Backlog()
+    batches = deque()
+    latest = NO_BATCH
+    answers = []
+    clock = played = 0
+    while latest.iteration <= 8:
+        while len(batches) < 2:
+            batches.append(latest := latest.followed_by(Plan(_BATCH * actors, None)))
+            backlog.add(Simulate(latest, latest.numbers))
+        while backlog and len(answers) < actors:
+            piece = backlog.take(actors)
+            clock += 1 / calls
+            heapq.heappush(answers, (clock + len(piece.numbers) * episode_seconds, piece.numbers[0], piece))
+        ready, _, piece = heapq.heappop(answers)
+        clock = max(clock, ready)
+        played += len(piece.numbers)
+        backlog.settle(piece, Simulated(len(piece.numbers), len(piece.numbers) * episode_seconds))
+        if backlog.is_finished(batches[0]):
+            batches.popleft()
+    return played / clock
 
 
 def learned_steps(store):
@@ -85,13 +118,14 @@ def measured():
 
 
 def measure():
-    return map(Row, LABELS, measured(), strict=True)
+    yield from map(Row, LABELS, ceilings := measured(), strict=True)
+    episodes = handed_out(ceilings.calls, 1000, _EPISODE_STEPS / 1000)
+    yield Row("driver: episodes a second for 1,000 actors at 1 ms a step (model)", episodes, at_least=2400)
 
 
 def sizing(ceilings):
-    """Markdown. Each episode is taken to cost a call and a write, which is the worst case."""
+    """Markdown. Each episode is taken to cost a write, which is the worst case."""
     shared = {
-        "the driver": ceilings.calls * _EPISODE_STEPS,
         "the learner": ceilings.learned_steps,
         "PostgreSQL": ceilings.writes * _EPISODE_STEPS,
     }
@@ -101,7 +135,8 @@ def sizing(ceilings):
     lines += ["| --- " * 7 + "|"]
     for cost, seconds in (("1 ms", 0.001), ("10 ms", 0.01), ("1 s", 1)):
         for actors in (16, 100, 1000):
-            limits = shared | {"the actors": actors / seconds}
+            served = handed_out(ceilings.calls, actors, seconds * _EPISODE_STEPS) * _EPISODE_STEPS
+            limits = shared | {"the actors" if served > 0.9 * actors / seconds else "the driver": served}
             limit = min(limits, key=limits.get)
             times = " | ".join(_duration(10**power / limits[limit]) for power in (6, 8, 10))
             lines.append(f"| {cost} | {actors:,} | {_rounded(limits[limit])} | {limit} | {times} |")

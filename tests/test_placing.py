@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import isac_dist as isac
+from benchmarks import ceilings
 from isac_dist.actors.loop.backlog import Backlog
 from isac_dist.actors.placement.in_process import InProcessPool
 from isac_dist.actors.placement.scaling import Scaling
@@ -146,6 +147,10 @@ def test_slow_episodes_go_singly_to_every_idle_simulator():
     backlog.add(Simulate(batch, batch.numbers))
     backlog.settle(backlog.take(16), Simulated(1, 0.1))
     assert [len(backlog.take(16).numbers) for _ in range(16)] == [1] * 16
+
+
+def test_a_thousand_actors_get_pieces_long_enough_for_the_driver_to_keep_up():
+    assert ceilings.handed_out(calls=500, actors=1000, episode_seconds=0.1) > 5 * 500
 
 
 @pytest.mark.parametrize("with_node", [True, False])

@@ -10,6 +10,7 @@ from isac_dist.core.batches import Batch
 # A piece is long enough to be worth a call and a write, and short enough to leave the driver responsive.
 _SHORTEST_SECONDS = 0.02
 _LONGEST_SECONDS = 1.0
+_CALL_SECONDS = 0.004  # Twice what a call costs the driver, most of it in Ray. See benchmarks/ceilings.py.
 _MEMORY = 0.7  # The weight of earlier timings beside each new one.
 
 
@@ -47,8 +48,12 @@ class Backlog:
         # A lone simulator takes all. Among many, each takes about a third of its share, as in guided
         # self-scheduling, so that a slow piece leaves the others something to do.
         share = len(piece.numbers) / (3 * simulators - 2)
-        fewest = per_second * _SHORTEST_SECONDS
-        most = min(per_second * min(_LONGEST_SECONDS, max(seconds_left, 0) / 2), piece.largest)
+        # The driver must be back before a piece ends, from serving all the others or the whole batch.
+        work = piece.batch.episodes * self.episode_seconds
+        shortest = max(min(simulators * _CALL_SECONDS, math.sqrt(work * _CALL_SECONDS)), _SHORTEST_SECONDS)
+        fewest = per_second * shortest
+        longest = min(max(_LONGEST_SECONDS, shortest), max(seconds_left, 0) / 2)
+        most = min(per_second * longest, piece.largest)
         size = int(max(min(max(share, fewest), most), 1))
         self._waiting[:1] = [piece._replace(numbers=piece.numbers[size:])] if piece.numbers[size:] else []
         return piece._replace(numbers=piece.numbers[:size])
