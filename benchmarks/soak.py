@@ -1,4 +1,4 @@
-"""200 seeded faults done to one run on a loopback cluster, which must end as an undisturbed run does.
+"""200 seeded faults done to one job on a loopback cluster, which must end as an undisturbed run does.
 
 It takes ten minutes or more. Filling a disk needs root, to mount a small one.
 """
@@ -75,7 +75,7 @@ def soak(rig, faults, fill_disk):
         (fill_disk if fault == "fill_disk" else getattr(rig, fault))()
         if not rig.goes_on():
             stops += 1
-            print(rig.log.read_text()[-2000:], file=sys.stderr)
+            print(rig.log()[-2000:], file=sys.stderr)
             rig.resume()
             assert rig.goes_on()
     return stops
@@ -87,13 +87,13 @@ def measure():
     random.Random(seed).shuffle(faults)
     with contextlib.ExitStack() as stack:
         folder = tempfile.mkdtemp(prefix="isac-soak-")
-        print(f"the drivers' log is in {folder}", file=sys.stderr)
+        print(f"the submitters' log is in {folder}", file=sys.stderr)
         disk = stack.enter_context(small_disk()) if root else None
         postgres = stack.enter_context(contextlib.closing(Postgres(find_binaries())))
         if disk:
             postgres.execute(f"CREATE TABLESPACE small LOCATION '{disk}'")
         store = postgres.new_database("TABLESPACE small" if disk else "")
-        cluster = stack.enter_context(contextlib.closing(Cluster()))
+        cluster = stack.enter_context(contextlib.closing(Cluster(dashboard=True)))
         cluster.start_head()
         for _ in range(2):
             cluster.add_node()

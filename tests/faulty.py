@@ -1,43 +1,53 @@
-"""A slow simulator that misbehaves once for each file that appears in its folder of orders."""
+"""A slow SimPy model that misbehaves once for each file that appears in its folder of orders."""
 
+import math
 import os
 import time
 from pathlib import Path
 
-import gymnasium
-import numpy as np
+import simpy
+
+ORDERS_IN = "in "  # Before the folder's path, or a job would be sent a copy of the folder.
 
 
-class Walk(gymnasium.Env):
-    """Stay near zero. It overwrites its one observation array, as real simulators do."""
+def admit(waiting, limit=3):
+    return int(waiting < limit)
 
-    observation_space = gymnasium.spaces.Box(-50, 50, (1,))
-    action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, orders=None, seconds=0.0):
-        self._orders, self._seconds, self._place = orders, seconds, np.zeros(1, np.float32)
+def desk(rng, decide, record, clerks=2, orders="", seconds=0.0):
+    order = _take_order(orders)
+    time.sleep(3600 if order == "hang" else seconds)
+    env = simpy.Environment()
+    counter = simpy.Resource(env, clerks)
 
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._place[0], self._steps, self._order = self.np_random.normal(), 0, self._take_order()
-        time.sleep(3600 if self._order == "hang" else self._seconds)
-        return self._place, {}
+    def visit(length):
+        began = env.now
+        with counter.request() as turn:
+            yield turn
+            record(waited=env.now - began)
+            yield env.timeout(length)
 
-    def step(self, action):
-        self._steps += 1
-        if self._order == "exit":
-            os._exit(1)
-        if self._order == "raise":
-            raise RuntimeError("a passing fault")
-        self._place += action - 0.5 + self.np_random.normal(0, 0.1)
-        reward = np.nan if self._order == "nan" else -abs(float(self._place[0]))
-        return self._place, reward, self.np_random.random() < 0.1, self._steps == 30, {}
+    def visitors():
+        for gap, length in rng.exponential([0.5, 1.0], (12, 2)).tolist():
+            yield env.timeout(gap)
+            is_admitted = decide(len(counter.queue), actions=2)
+            if order == "exit":
+                os._exit(1)
+            if order == "raise":
+                raise RuntimeError("a passing fault")
+            record(lost=1 - is_admitted, wages=math.nan if order == "nan" else clerks * gap)
+            if is_admitted:
+                env.process(visit(length))
 
-    def _take_order(self):
-        for order in Path(self._orders).iterdir() if self._orders else ():
-            try:
-                order.unlink()
-            except FileNotFoundError:  # Another simulator took it.
-                continue
-            return order.name
-        return None
+    env.process(visitors())
+    env.run()
+
+
+def _take_order(orders):
+    for order in Path(orders.removeprefix(ORDERS_IN)).iterdir() if orders else ():
+        try:
+            order.unlink()
+        except FileNotFoundError:  # Another simulator took it.
+            continue
+        return order.name
+    return None

@@ -127,19 +127,19 @@ def test_a_run_survives_faults_and_uses_the_nodes_that_join(cluster, postgres, t
     rig = Rig(cluster, postgres, postgres.new_database(), tmp_path)
     try:
         rig.start("--connections=1")
-        assert rig.goes_on(), rig.log.read_text()
+        assert rig.goes_on(), rig.log()
         cluster.add_node()
         wait_until(lambda: len(cluster.actors(cluster.nodes)) == 2)
         for fault in (rig.restart_postgres, rig.kill_learner, rig.cut_commit, rig.kill_node):
             fault()
-            assert rig.goes_on(), rig.log.read_text()
+            assert rig.goes_on(), rig.log()
         outcome = rig.outcome()
     finally:
         rig.close()
     assert outcome.pop("episodes") > 50 and not any(outcome.values()), outcome
-    assert "lost with its node" in rig.log.read_text()
-    assert not re.search(r"episode \d+ failed|\d failed,", rig.log.read_text())
-    assert PASSWORD not in cluster.logs() + rig.log.read_text()
+    assert "lost with its node" in rig.log()
+    assert not re.search(r"episode \d+ failed|\d failed,", rig.log())
+    assert PASSWORD not in cluster.logs() + rig.log()
 
 
 @pytest.mark.parametrize(
