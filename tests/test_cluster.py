@@ -130,7 +130,7 @@ def test_a_run_survives_faults_and_uses_the_nodes_that_join(cluster, postgres, t
         assert rig.goes_on(), rig.log()
         cluster.add_node()
         wait_until(lambda: len(cluster.actors(cluster.nodes)) == 2)
-        for fault in (rig.restart_postgres, rig.kill_learner, rig.cut_commit, rig.kill_node):
+        for fault in (rig.restart_postgres, rig.kill_learner, rig.cut_commit, rig.kill_node, rig.kill_driver):
             fault()
             assert rig.goes_on(), rig.log()
         outcome = rig.outcome()

@@ -118,7 +118,13 @@ class Jobs:
         from ray.util.state import list_nodes
 
         with self._asking():
-            nodes = list_nodes(self._client.get_address(), filters=[("state", "=", "ALIVE")], limit=10_000)
+            # Ray counts the dead nodes that its filter leaves out as missing output.
+            nodes = list_nodes(
+                self._client.get_address(),
+                filters=[("state", "=", "ALIVE")],
+                limit=10_000,
+                raise_on_missing_output=False,
+            )
         return int(sum(node.resources_total.get("CPU", 0) for node in nodes))
 
     def hand_over(self, database: Database, lease: Lease, ticket: Ticket, check: Callable[[], None]) -> None:
