@@ -42,15 +42,18 @@ file_mounts:
 
 setup_commands:
   - sudo apt-get update -qq && sudo apt-get install -y -qq python3-venv
-  - python3 -m venv ~/isac
+  # Ubuntu's own Python is too old, so uv fetches one.
+  - python3 -m venv ~/uv && ~/uv/bin/pip install uv
+  - ~/uv/bin/uv venv --allow-existing --seed --python 3.14 ~/isac
   - ~/isac/bin/pip install --constraint ~/requirements.lock "$(ls ~/wheel/isac_dist-*.whl)[cluster]"
   - sudo ln -sf ~/isac/bin/isac ~/isac/bin/ray /usr/local/bin/
 head_setup_commands:
   - ~/isac/bin/pip install boto3
 
+# The limit on open files is that of Ray's own examples: each actor holds several connections.
 head_start_ray_commands:
   - ray stop
-  - ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

@@ -4,12 +4,18 @@ kind: RayJob
 metadata:
   name: isac-demo
 spec:
-  entrypoint: isac-start-or-resume demo queue --algorithm isac --lag 1 -- --iterations 200 --address auto
+  # The autoscaler adds pods until the --workers have a CPU each.
+  entrypoint: isac-start-or-resume demo queue --algorithm isac --lag 1 -- --iterations 200 --workers 64 --address auto
   # Each retry makes a new cluster, on which the entrypoint resumes the run.
   backoffLimit: 20
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2
+      securityContext:
+        allowPrivilegeEscalation: false
     authOptions:
       mode: token
     headGroupSpec:
@@ -24,7 +30,7 @@ spec:
             runAsNonRoot: true
           containers:
             - name: head
-              image: isac-dist:0.1.0 # As you have pushed it.
+              image: isac-dist:0.2.0 # As you have pushed it.
               envFrom:
                 - secretRef:
                     name: isac-store
@@ -34,7 +40,7 @@ spec:
                 limits: { cpu: "2", memory: 8Gi }
     workerGroupSpecs:
       - groupName: simulators
-        replicas: 4
+        replicas: 0
         minReplicas: 0
         maxReplicas: 250
         rayStartParams: {}
@@ -45,7 +51,7 @@ spec:
               runAsNonRoot: true
             containers:
               - name: worker
-                image: isac-dist:0.1.0
+                image: isac-dist:0.2.0
                 envFrom:
                   - secretRef:
                       name: isac-store

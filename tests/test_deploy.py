@@ -108,8 +108,22 @@ def test_the_rayjobs_pods_fit_kubernetes_schema():
     assert f"ray=={cluster['rayVersion']}\n" in (ROOT / "requirements.lock").read_text()
 
 
+def test_rays_autoscaler_reads_the_rayjob_as_a_group_that_can_grow_to_its_workers():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+
+    job = load("rayjob.yaml")["spec"]
+    cluster = {"metadata": {"name": "a", "namespace": "b"}, "spec": job["rayClusterSpec"]}
+    group = _derive_autoscaling_config_from_ray_cr(cluster)["available_node_types"]["simulators"]
+    words = job["entrypoint"].split()
+    workers = int(words[words.index("--workers") + 1])
+    assert job["rayClusterSpec"]["enableInTreeAutoscaling"]
+    assert group["min_workers"] < workers / group["resources"]["CPU"] < group["max_workers"]
+
+
 def test_the_rayjobs_entrypoint_starts_and_then_resumes():
-    entrypoint = load("rayjob.yaml")["spec"]["entrypoint"].replace("--address auto", "--workers 0")
+    entrypoint = load("rayjob.yaml")["spec"]["entrypoint"].replace(
+        "--workers 64 --address auto", "--workers 0"
+    )
     entrypoint = entrypoint.replace(" queue ", " isac_dist.problems.queue:queue --fresh 0 ")  # As one's own.
     for iterations in ("2", "4"):
         container = {"ISAC_STORE": "isac.db", "XDG_DATA_HOME": str(Path(iterations).absolute())}
@@ -125,7 +139,8 @@ def test_the_launcher_file_fits_rays_schema():
 
     config = load("launcher.yaml")
     jsonschema.validate(config, json.loads(Path(ray.__path__[0], "autoscaler/ray-schema.json").read_text()))
-    head, worker = (
-        ray_start_options(config[f"{node}_start_ray_commands"][-1]) for node in ("head", "worker")
-    )
+    starts = [config[f"{node}_start_ray_commands"][-1].partition("; ") for node in ("head", "worker")]
+    assert [limit for limit, _, _ in starts] == ["ulimit -n 65536"] * 2
+    assert f"--python {(ROOT / '.python-version').read_text().strip()} " in " ".join(config["setup_commands"])
+    head, worker = (ray_start_options(command) for _, _, command in starts)
     assert head["dashboard_host"] == "127.0.0.1" and worker["address"].endswith(f":{head['port']}")
