@@ -210,3 +210,12 @@ def test_a_faulty_model_is_named_before_the_run_is_created(model, cause):
     with pytest.raises(isac.InputError, match=cause):
         isac.optimize(model, **HERE)
     assert not isac.runs()
+
+
+def test_a_metric_of_the_objective_that_is_no_number_is_named(caplog):
+    def spoilt(rng, x=0.5):
+        return {"spent": 1.0, "waited": np.nan if x > 0.5 else x}
+
+    with pytest.raises(isac.IsacError, match=r"episode \d failed at x=.*the metric waited is nan"):
+        isac.optimize(spoilt, vary={"x": (0.0, 1.0)}, minimize="spent + waited", episodes=8, workers=0)
+    assert "Trying again" not in caplog.text

@@ -1,5 +1,6 @@
 """Around a user's simulator: paying an objective, and building it anew for each setting."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,6 @@ class Scored(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._has_reward = has_reward
         origin = np.zeros(len(objective.names))
         self._constant = self._due = float(objective.value(origin)) if objective.is_linear else 0.0
-        # A price of 0 still lets a metric that is not finite spoil the reward, and so fail its episode.
         prices = objective.slopes(origin) if objective.is_linear else origin
         self._prices = list(zip(objective.names, prices.tolist(), strict=True))
 
@@ -39,7 +39,10 @@ class Scored(gymnasium.Wrapper[Any, Any, Any, Any]):
         paid = self._due
         self._due = 0.0
         for name, price in self._prices:
-            paid += price * float(info.get(name, 0.0))
+            amount = float(info.get(name, 0.0))
+            if not math.isfinite(amount):
+                raise InputError(f"the metric {name} is {amount}")
+            paid += price * amount
         return observation, paid, terminated, truncated, info
 
 
