@@ -79,9 +79,9 @@ def timings(shape, episodes, store, folder):
     return {name: seconds(function) for name, function in work.items()}
 
 
-def in_own_process(shape, stores):
+def in_own_process(timings, shapes, shape, stores):
     """Times at the three sizes; the tiny one also loads and compiles."""
-    usual, found = SHAPES[shape][-1], []
+    usual, found = shapes[shape][-1], []
     for episodes, store in zip((2, usual, 10 * usual), stores, strict=True):
         with tempfile.TemporaryDirectory() as folder:
             times = timings(shape, episodes, store or Path(folder, "isac.db"), Path(folder))
@@ -90,12 +90,12 @@ def in_own_process(shape, stores):
     print(json.dumps(found))
 
 
-def measure():
+def rows(module, shapes):
     server = Postgres(find_binaries())
     try:
-        for shape in SHAPES:
+        for shape in shapes:
             for database, new in (("SQLite", str), ("PostgreSQL", server.new_database)):
-                command = [sys.executable, "-m", __name__, shape, new(), new(), new()]
+                command = [sys.executable, "-m", module, shape, new(), new(), new()]
                 tiny, usual, large = json.loads(subprocess.check_output(command, cwd=ROOT))
                 for work in large:
                     source = f"{tiny[work]:.2f}, {usual[work]:.2f}, {large[work]:.2f}"
@@ -106,5 +106,9 @@ def measure():
         server.close()
 
 
+def measure():
+    return rows(__name__, SHAPES)
+
+
 if __name__ == "__main__":
-    in_own_process(sys.argv[1], sys.argv[2:])
+    in_own_process(timings, SHAPES, sys.argv[1], sys.argv[2:])

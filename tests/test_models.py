@@ -9,6 +9,7 @@ import simpy
 from gymnasium.spaces import Box, Discrete
 
 import isac_dist as isac
+from isac_dist.experiment import Experiment
 from tests import models
 from tests.support import cli, cli_json
 
@@ -219,3 +220,13 @@ def test_a_metric_of_the_objective_that_is_no_number_is_named(caplog):
     with pytest.raises(isac.IsacError, match=r"episode \d failed at x=.*the metric waited is nan"):
         isac.optimize(spoilt, vary={"x": (0.0, 1.0)}, minimize="spent + waited", episodes=8, workers=0)
     assert "Trying again" not in caplog.text
+
+
+@pytest.mark.parametrize(("steps", "windows"), [(10, (10_000, 10_000)), (20_000, (100, 300))])
+def test_a_long_model_has_a_window_of_fewer_episodes(steps, windows):
+    def long(decide, record, size=1):
+        for _ in range(steps):
+            record(cost=size * decide(0.0, actions=2))
+
+    plain, varied = (Experiment.new({"problem": long, **more}) for more in ({}, {"vary": {"size": (1, 3)}}))
+    assert (plain.task.options.window, varied.task.options.window) == windows

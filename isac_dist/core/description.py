@@ -17,6 +17,7 @@ class ModelFacts(TypedDict):
     example: Any
     """Of its observations, as `examples` writes it. None for a black box."""
     is_masked: bool
+    steps: NotRequired[int]
 
 
 class ProblemFacts(TypedDict):

@@ -35,6 +35,8 @@ class Task(NamedTuple):
     """The options that were passed as objects."""
     states_ends: bool = True
     """Whether the simulator says which episodes were only cut off. A model cannot."""
+    trial_steps: int = 0
+    """Of a model's trial replication."""
     inheritance: Inheritance | None = None
     is_settled: bool = False
     """Whether the start is a source's answer to the same question, from the same episodes."""
@@ -48,7 +50,9 @@ class Task(NamedTuple):
                 raise InputError(f"{key} was the object {label}; pass it again, in Python, as {key}=")
         policy = make_policy(objects.get("policy", options.policy), description, options.vary)
         starts = None if description["starts"] is None else np.array(description["starts"])
-        return cls(options, policy, description["time_limit"], starts, objects, "model" not in description)
+        model = description.get("model")
+        steps = model.get("steps", 0) if model else 0
+        return cls(options, policy, description["time_limit"], starts, objects, not model, steps)
 
     @property
     def taught_by(self) -> Inheritance | None:

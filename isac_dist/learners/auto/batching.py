@@ -1,7 +1,17 @@
-"""How many episodes the default learner plays between updates, and how far it lets them run ahead."""
+"""How many episodes the default learner keeps, plays between updates, and lets run ahead."""
 
 from isac_dist.learners.auto.settings import DEFAULTS
+from isac_dist.learners.base import Task
+from isac_dist.offpolicy.surface.surrogate import MAX_TRIES
 from isac_dist.options.settings import LEAST_WIDTH, Options
+
+
+def default_window(task: Task) -> int:
+    """It is bounded in steps, but holds several batches, and as many tries as a surrogate can use."""
+    assert task.options.width
+    affordable = DEFAULTS.window_steps // (task.trial_steps or task.time_limit or 1)
+    needed = max(8 * task.options.width, MAX_TRIES if task.policy.variables else 0)
+    return max(min(affordable, DEFAULTS.window_episodes), needed)
 
 
 def default_lag(options: Options) -> int:

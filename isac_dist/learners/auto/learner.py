@@ -12,7 +12,7 @@ from isac_dist.core.measures import Totals
 from isac_dist.core.spaces import Space
 from isac_dist.learners.auto import stopping, trials
 from isac_dist.learners.auto.actor.base import Improvement
-from isac_dist.learners.auto.batching import batch_size, default_lag
+from isac_dist.learners.auto.batching import batch_size, default_lag, default_window
 from isac_dist.learners.auto.critics.counted import CountedCritic
 from isac_dist.learners.auto.critics.markov import hidden_share
 from isac_dist.learners.auto.feasibility import Feasibility
@@ -53,9 +53,7 @@ class AutoLearner(Learner):
 
     @staticmethod
     def defaults(task: Task) -> dict[str, Any]:
-        affordable = min(DEFAULTS.window_episodes, DEFAULTS.window_steps // (task.time_limit or 1))
-        window = max(affordable, 8 * (task.options.width or 1))
-        return {"window": window, "lag": default_lag(task.options), "budget": Budget()}
+        return {"window": default_window(task), "lag": default_lag(task.options), "budget": Budget()}
 
     def init(self, episodes: int | None = None) -> State:
         return AutoState.starting(self._initial).stored()

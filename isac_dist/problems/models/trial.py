@@ -64,7 +64,7 @@ class Trial:
     def facts(self) -> tuple[ModelFacts, SpaceDescription, SpaceDescription]:
         """With the observation space and the action space."""
         is_masked = (self._has_masks and bool(self._counts or self._space)) or len(self._counts) > 1
-        facts: ModelFacts = {"example": self._example, "is_masked": is_masked}
+        facts: ModelFacts = {"example": self._example, "is_masked": is_masked, "steps": self._steps}
         if self._counts:
             self._done = Space.of(gymnasium.spaces.Discrete(max(self._counts)))
         seen, done = (space.description if space else _NOTHING for space in (self._seen, self._done))
