@@ -1,6 +1,6 @@
 """200 seeded faults done to one job on a loopback cluster, which must end as an undisturbed run does.
 
-It takes ten minutes or more. Filling a disk needs root, to mount a small one.
+It takes about twenty minutes. Filling a disk needs root, to mount a small one.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """What the commands print, and their exit statuses."""
 
 import csv
+import importlib.metadata
 import subprocess
 import sys
 from pathlib import Path
@@ -78,3 +79,7 @@ def test_a_result_prints_in_any_encoding(monkeypatch):
     isac.collect("queue", name="a", episodes=30, workers=0)
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert r"\xb1" in cli("show", "a").stdout
+
+
+def test_it_names_its_version():
+    assert cli("--version").stdout.split() == ["isac-dist", importlib.metadata.version("isac-dist")]

@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import sys
-from typing import Any, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -26,6 +26,21 @@ for command in (
 ):
     app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 app.command(hidden=True)(running.job)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        import importlib.metadata
+
+        print("isac-dist", importlib.metadata.version("isac-dist"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Typer takes the options that come before a command from this function."""
 
 
 class _Notices(logging.Handler):
