@@ -1,5 +1,7 @@
 """Sparse quadratic regression: the few squares and products that explain each output."""
 
+import math
+
 import numpy as np
 
 from isac_dist.core.arrays import Array
@@ -53,31 +55,52 @@ def _products(inputs: Array, pairs: Array) -> Array:
     return np.asarray(factors[pairs[:, 0]] * factors[pairs[:, 1]]).T
 
 
-@kernel
 def _select(gram: Array, moments: Array, squares: float, count: float, prices: Array) -> Array:
     """Term 0, and then always the term whose gain in likelihood most exceeds its price.
 
     It goes on past a loss, since a quadratic may fit well only when it is whole, and keeps the best start.
-    `basis` grows as a Cholesky factor does, and so keeps each term's part that the chosen ones lack.
     """
     most = max(min(len(gram), int(0.7 * count), _MOST_TERMS), 1)
-    basis = np.zeros((most, len(gram)))
-    lengths = np.diag(gram).copy()
-    moments = moments.copy()
     chosen = np.zeros(most, np.int64)
-    profits = np.full(most, -np.inf)
-    profits[0] = 0
+    profits = np.append(0, np.full(most - 1, -np.inf))
+    remainders = np.diag(gram).copy(), moments.copy()
+    _add_terms(gram, *remainders, squares, count, prices, np.empty((most, len(gram))), chosen, profits)
+    return chosen[: profits.argmax() + 1]
+
+
+@kernel
+def _add_terms(
+    gram: Array,
+    lengths: Array,
+    moments: Array,
+    squares: float,
+    count: float,
+    prices: Array,
+    basis: Array,
+    chosen: Array,
+    profits: Array,
+) -> None:
+    """`basis` grows as a Cholesky factor does, and so keeps each term's part that the chosen ones lack.
+
+    Expressions of whole arrays would take ten times as long to compile as these loops.
+    """
     floor = 1e-12 * squares  # What is left below this is rounding.
-    for step in range(most - 1):
+    for step in range(len(chosen) - 1):
         term = chosen[step]
-        line = gram[term].copy()
+        line = basis[step]
+        for j in range(len(gram)):
+            line[j] = gram[term, j]
         for earlier in range(step):
-            line -= basis[earlier, term] * basis[earlier]
-        basis[step] = line / np.sqrt(lengths[term])
-        explained = moments[term] / np.sqrt(lengths[term])
+            overlap = basis[earlier, term]
+            for j in range(len(gram)):
+                line[j] -= overlap * basis[earlier, j]
+        length = math.sqrt(lengths[term])
+        explained = moments[term] / length
         squares -= explained**2
-        moments -= explained * basis[step]
-        lengths -= basis[step] ** 2
+        for j in range(len(gram)):
+            line[j] /= length
+            moments[j] -= explained * line[j]
+            lengths[j] -= line[j] ** 2
         for j in range(len(gram)):
             if squares > 2 * floor and lengths[j] > 1e-6 * gram[j, j]:
                 left = max(squares - moments[j] ** 2 / lengths[j], floor)
@@ -87,4 +110,3 @@ def _select(gram: Array, moments: Array, squares: float, count: float, prices: A
                     chosen[step + 1] = j
         if profits[step + 1] == -np.inf:
             break
-    return chosen[: profits.argmax() + 1]
