@@ -55,7 +55,7 @@ class JointLearner(Learner):
         team = self._searcher.first_tries(
             self._start, self._first_tries, np.random.default_rng(self._options.seed)
         )
-        search = SearchState(self._start, team, np.zeros(0), self._start, 0)
+        search = SearchState.starting(self._start, team)
         return _joined(self._learner.init(), search, np.zeros(0, np.int64))
 
     def plan(self, state: State) -> Plan:

@@ -73,13 +73,11 @@ class SearchLearner(Learner):
             if not len(experience.tries.counts):
                 best = self._by_steps_alone(forecast, experience, rng) if forecast else self._initial
                 return self._beginning(best), Diagnostics()
-            own = restored(SearchState, state, VERSION)._replace(plays=self._sharing)
-            own = own._replace(planned=0, ahead=own.ahead[:0], ends=own.ends[:0])
+            own = SearchState.starting(self._initial, self._initial[None])._replace(plays=self._sharing)
             own, landscape, found = self._searched(own, experience, forecast, 0, 0, rng)
-            own = own._replace(planned=own.batch * (1 + self._options.lag))
-            if self._task.is_vetted and landscape.holds_its_own(
-                *self._cube.points(np.array([self._initial, own.parameters]))
-            ):
+            own = own._replace(planned=own.batch * (1 + self._options.lag))  # Its team plays them all.
+            start, best = self._cube.points(np.array([self._initial, own.parameters]))
+            if self._task.is_vetted and landscape.holds_its_own(start, best):
                 return own._replace(parameters=self._initial), Diagnostics()
             return own, Diagnostics(details=found.details)
 
@@ -109,7 +107,7 @@ class SearchLearner(Learner):
         batch = self._options.batch or max(batch_size(self._options, 0), self._settings.first_tries)
         batches = 1 + self._options.lag
         tries = self._searcher.first_tries(start, batches * batch, np.random.default_rng(self._options.seed))
-        state = SearchState(start, tries, np.zeros(0), start, batch, plays=len(tries))
+        state = SearchState.starting(start, tries)._replace(plays=len(tries))
         for team in np.split(tries, batches):
             state = state.with_batch(team, batch, 0)
         return state._replace(team=tries[:batch])

@@ -37,6 +37,10 @@ class SearchState(NamedTuple):
     ends: Array = _NONE
     """The tries that the last update had not seen, and for each the number of the episode after its batch."""
 
+    @classmethod
+    def starting(cls, parameters: Array, team: Array) -> SearchState:
+        return cls(parameters, team, _NONE, parameters, len(team))
+
     @property
     def repeats(self) -> int:
         """The most episodes that one try has."""
