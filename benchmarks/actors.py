@@ -6,6 +6,7 @@ has stopped by itself and checked its result. They are medians of ISAC_RUNS seed
 
 import math
 import os
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -62,16 +63,19 @@ def timed(kind, seed, workers):
         if regret(row.parameters) > CLOSE_ENOUGH:
             break
         arrival = row.seconds
-    return arrival, clock[-1] - clock[0], rows[-1].episodes
+    found = arrival, clock[-1] - clock[0], rows[-1].episodes
+    print(kind, seed, workers, *(f"{number:.1f}" for number in found), file=sys.stderr, flush=True)
+    return found
 
 
 def measure():
-    # One actor is played in the run's own process, which can only favour it. All those sleep side by side.
-    with ProcessPoolExecutor(len(KINDS) * len(SEEDS)) as pool:
-        alone = {kind: [pool.submit(timed, kind, seed, 0) for seed in SEEDS] for kind in KINDS}
-        for kind in KINDS:
-            four, many = (np.median([timed(kind, seed, n) for seed in SEEDS], axis=0) for n in (4, 16))
-            one = np.median([job.result() for job in alone[kind]], axis=0)
+    # One actor is played in the run's own process, which can only favour it.
+    # The runs of few actors sleep side by side, and need little of the processors.
+    with ProcessPoolExecutor(2 * len(KINDS) * len(SEEDS)) as pool:
+        few = {(k, n): [pool.submit(timed, k, seed, n) for seed in SEEDS] for k in KINDS for n in (0, 4)}
+        widest = {kind: np.median([timed(kind, seed, 16) for seed in SEEDS], axis=0) for kind in KINDS}
+        for kind, many in widest.items():
+            one, four = (np.median([job.result() for job in few[kind, n]], axis=0) for n in (0, 4))
             for place, event in enumerate(("there", "ended")):
                 for name, fewer, target in (("one", one, 8), ("four", four, 3)):
                     source = f"{many[place]:.1f} s against {fewer[place]:.1f}"

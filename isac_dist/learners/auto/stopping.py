@@ -9,7 +9,7 @@ from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.state import AutoState
 from isac_dist.offpolicy.window import Window
 
-_CLEAR = 2.0  # Standard errors.
+CLEAR = 2.0  # Standard errors.
 _CHECKED_SHARE = 0.2  # Of a run, that its final check adds.
 LEAST_SCALE = 0.1  # Of the returns' deviation, for a start that was already about the best.
 
@@ -56,9 +56,9 @@ def review(
     scale = max(progress, LEAST_SCALE * np.sqrt(record.variance), abs(record.mean) * bool(len(state.amounts)))
     tolerance = settings.tolerance * scale
     lead = real.lead(state.parameters, state.mark, luck)
-    bound = record.mean - _CLEAR * np.sqrt(record.variance / record.episodes)
+    bound = record.mean - CLEAR * np.sqrt(record.variance / record.episodes)
     # Once the window slides, a policy may beat the mark for ever by going round in circles.
-    has_gained = lead.amount > _CLEAR * lead.error + tolerance and bound > state.best_bound + tolerance
+    has_gained = lead.amount > CLEAR * lead.error + tolerance and bound > state.best_bound + tolerance
     sees_no_gain = regret <= tolerance and regrets.proposal <= settings.shortfall * scale
     is_settled = real.is_perfect(state.mark) or (sees_no_gain and state.failures.sum() <= settings.memory / 2)
     is_early = state.episodes < settings.least_episodes
@@ -72,7 +72,7 @@ def review(
         stalled=(state.stalled + 1) * (not (is_early or has_gained or is_closing)),
         least_regret=regret if is_early or has_gained or is_closing else state.least_regret,
     )
-    margin = _CLEAR * np.sqrt(luck / (_CHECKED_SHARE * state.episodes))
+    margin = CLEAR * np.sqrt(luck / (_CHECKED_SHARE * state.episodes))
     is_precise = margin <= settings.precision * max(abs(record.mean), scale)
     is_calm = state.calm >= settings.calm
     has_variety = np.count_nonzero(real.returns != np.median(real.returns)) >= settings.exceptions

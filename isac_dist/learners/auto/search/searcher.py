@@ -10,6 +10,7 @@ from isac_dist.learners.auto.search.landscape import Landscape
 from isac_dist.learners.auto.search.state import SearchState
 from isac_dist.learners.auto.settings import Settings
 from isac_dist.learners.auto.stopping import (
+    CLEAR,
     CONVERGED,
     INFEASIBLE,
     LEAST_SCALE,
@@ -119,15 +120,16 @@ class Searcher:
             return state, None
         episodes = int(window.episodes.numbers[-1]) + 1
         surrogate = landscape.objective
-        best, mark, start = surrogate.means(
-            self._cube.points(np.array([state.parameters, state.mark, self._initial]))
-        )
+        points = self._cube.points(np.array([state.parameters, state.mark, self._initial]))
+        best, mark, start = surrogate.means(points)
+        # The result was chosen by this very fit, so on a plateau it always seems to have gained.
+        gained = surrogate.means(points[:1], points[1], CLEAR)[0] - mark
         draws = rng.multivariate_normal(
             found.belief.means, found.belief.covariance, _DRAWS, "ignore", method="eigh"
         )
         # What a constraint's margin costs is still to be had.
         hopes = draws.max(axis=1, where=found.are_feasible, initial=-np.inf)
-        regret = float(np.mean(np.maximum(hopes - draws[:, 0], 0))) + max(best - mark, 0)
+        regret = float(np.mean(np.maximum(hopes - draws[:, 0], 0))) + max(gained, 0)
         scale = max(best - start, LEAST_SCALE * surrogate.noise, abs(best) * bool(found.slacks))
         is_early = episodes < settings.least_tries
         is_closing = regret < state.least_regret / np.sqrt(settings.review_growth)
