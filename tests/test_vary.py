@@ -243,3 +243,12 @@ def test_the_surrogates_gradient_agrees_with_differences():
     shape = rng.normal(-0.5, 0.3, 10)
     expected = finite_differences(lambda at: surrogate._loss(at)[0], shape)
     np.testing.assert_allclose(surrogate._loss(shape)[1], expected, atol=1e-4)
+
+
+def test_a_search_on_a_plateau_converges_though_its_result_wanders():
+    shop = CASES["shop"]
+    points = itertools.takewhile(
+        lambda p: p.episodes < 450, product.updates(seed=4, width=16, **shop.options)
+    )
+    last = next(point for point in points if point.diagnostics.finished)
+    assert last.diagnostics.finished.startswith("converged") and shop.regret(last.parameters) < 0.02
