@@ -36,8 +36,9 @@ def test_resuming_changes_nothing(problem):
     assert contents("parts") == contents("whole")
 
 
-def test_batches_begin_at_half_the_width_and_then_keep_it_busy():
-    counts = [row["episodes"] for row in isac.optimize("queue", width=7, iterations=14, **HERE).history()]
+def test_without_a_lag_batches_begin_at_half_the_width_and_then_keep_it_busy():
+    run = isac.optimize("queue", width=7, lag=0, iterations=14, **HERE)
+    counts = [row["episodes"] for row in run.history()]
     sizes = np.diff(counts, prepend=0)
     assert sizes[0] == 3 and (sizes[sizes > 3] % 7 == 0).all() and sizes[-1] > 7
 

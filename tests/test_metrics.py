@@ -46,7 +46,7 @@ def test_only_the_plain_numbers_of_an_info_are_metrics():
     assert isac.sql("select metrics from episodes").to_pylist() == [
         {"metrics": {"N": 8, "gap": None, "n_1": 6}}
     ]
-    with pytest.raises(isac.IsacError, match="the reward at step 0 is -inf"):
+    with pytest.raises(isac.IsacError, match="the metric gap is inf"):
         isac.collect(run.objects["problem"], minimize="gap", episodes=1, **HERE)
 
 

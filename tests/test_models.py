@@ -222,7 +222,7 @@ def test_a_metric_of_the_objective_that_is_no_number_is_named(caplog):
     assert "Trying again" not in caplog.text
 
 
-@pytest.mark.parametrize(("steps", "windows"), [(10, (10_000, 10_000)), (20_000, (100, 300))])
+@pytest.mark.parametrize(("steps", "windows"), [(10, (10_000, 10_000)), (8000, (250, 300))])
 def test_a_long_model_has_a_window_of_fewer_episodes(steps, windows):
     def long(decide, record, size=1):
         for _ in range(steps):
