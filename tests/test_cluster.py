@@ -81,7 +81,9 @@ def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres, tmp_path)
     store, problem, features = postgres.new_database(), "laptop/shop.py:shop", "laptop/critic.py:features"
     options = {"algorithm": "isac", "batch": 4, "window": 16, "features": features, "fresh": 0}
     isac.optimize(problem, name="calm", iterations=12, workers=0, arg={"dsn": DSN}, **options)
-    job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--workers=2", "--json"
+    cpus = len(cluster.nodes)  # Another test may have added one.
+    job = f"--address={cluster.jobs_address}", "--submit", f"--store={store}", "--json"
+    job += (f"--workers={cpus + 1}",)
     flags = [f"--{key}={value}" for key, value in (options | {"name": "-a b", "iterations": 9}).items()]
     submitted = command(
         cluster, "run", problem, *flags, *job, "--include=laptop/spread.num", f"--arg=dsn={DSN}"
@@ -89,7 +91,7 @@ def test_a_job_outlives_its_submitter_and_its_files(cluster, postgres, tmp_path)
     shutil.rmtree("laptop")
     assert json.loads(submitted.stdout)["status"] == "running"
     run = isac.open_run("-a b", store=store)
-    wait_until(lambda: "has 1 CPUs, and the run asks for 2" in str(run.summary()["message"]))
+    wait_until(lambda: f"has {cpus} CPUs, and the run asks for {cpus + 1}" in str(run.summary()["message"]))
     wait_until(lambda: run.status != "running")
     assert (run.status, iterations_done("-a b", store)) == ("done", 9), run.summary()["message"]
     again = "--iterations=12", "--workers=0", f"--store={store}", "--", "-a b"
