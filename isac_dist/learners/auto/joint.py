@@ -84,7 +84,7 @@ class JointLearner(Learner):
         episodes, policies = self._team(of_policy)
         best = self._cube.parameters(found.candidates[0])
         others, _ = self._searcher.next_tries(
-            landscape, found, int(np.clip(episodes // len(policies), *_TRIES))
+            landscape, found, search.team[:0], int(np.clip(episodes // len(policies), *_TRIES))
         )
         # The policy is to be best at the best settings, so it always plays there.
         team = np.vstack([best, others[(others != best).any(axis=1)]])[: len(others)]

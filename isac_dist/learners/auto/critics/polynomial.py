@@ -82,7 +82,7 @@ def _add_terms(
 ) -> None:
     """`basis` grows as a Cholesky factor does, and so keeps each term's part that the chosen ones lack.
 
-    Expressions of whole arrays would take ten times as long to compile as these loops.
+    Expressions of whole arrays would take far longer to compile than these loops.
     """
     floor = 1e-12 * squares  # What is left below this is rounding.
     for step in range(len(chosen) - 1):

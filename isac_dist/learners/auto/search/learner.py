@@ -135,10 +135,12 @@ class SearchLearner(Learner):
             state = state._replace(scenario=unused, plays=0)
         luck = luck_of(np.array([state.scenario]), np.array([repeats]))
         found = self._searcher.look(landscape, state.parameters, rng)
-        found = found._replace(under_way=cube.points(state.unseen(played)))
-        team, promise = self._searcher.next_tries(landscape, found, -(-batch // repeats), luck, repeats)
+        under_way = state.unseen(played)
+        team, promise = self._searcher.next_tries(
+            landscape, found, under_way, -(-batch // repeats), luck, repeats
+        )
         if landscape.slacks:  # A margin narrows soonest if every episode has a luck of its own.
-            alone, instead = self._searcher.next_tries(landscape, found, 1, None, batch)
+            alone, instead = self._searcher.next_tries(landscape, found, under_way, 1, None, batch)
             team = alone if instead > promise else team
         if len(team) * repeats < batch:  # There are so few settings that each needs more random numbers.
             state = state._replace(scenario=unused, plays=0)

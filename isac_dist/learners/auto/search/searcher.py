@@ -32,8 +32,6 @@ class Round(NamedTuple):
     belief: Belief
     slacks: list[Belief]
     margin: float
-    under_way: Array
-    """Points that are being tried already."""
 
     @property
     def estimate(self) -> Answer:
@@ -89,13 +87,19 @@ class Searcher:
         candidates = np.vstack([point, leaders, near, far])
         candidates = candidates[np.sort(np.unique(candidates, axis=0, return_index=True)[1])]
         belief, *slacks = landscape.beliefs(candidates)
-        return Round(candidates, belief, slacks, margin, candidates[:0])
+        return Round(candidates, belief, slacks, margin)
 
     def next_tries(
-        self, landscape: Landscape, found: Round, count: int, luck: Array | None = None, repeats: int = 1
+        self,
+        landscape: Landscape,
+        found: Round,
+        under_way: Array,
+        count: int,
+        luck: Array | None = None,
+        repeats: int = 1,
     ) -> tuple[Array, float]:
-        """Fewer, if there are no more settings; and what they promise."""
-        under_way = found.under_way[-self._settings.recalled :]
+        """Fewer, if there are no more settings; and what they promise. Some are `under_way` already."""
+        under_way = self._cube.points(under_way[-self._settings.recalled :])
         beliefs = landscape.beliefs(np.vstack([found.candidates, under_way]), luck, repeats)
         for _ in under_way:
             beliefs = [belief.after(-1).without_last() for belief in beliefs]
